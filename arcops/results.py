@@ -1,0 +1,100 @@
+"""Results are frozen dataclasses that round-trip through versioned JSON."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from arcops.errors import ArcopsError
+
+# Far above any count or measurement, and low enough that arithmetic on a damaged figure cannot overflow.
+_NUMBER_MAX = 1e30
+
+
+class Result:
+    """Base of every stored result. A field added after a release needs a default, so that older files open."""
+
+    KIND: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {"format": f"arcops.{self.KIND}", "version": self.VERSION, **to_plain(self)}
+
+    @classmethod
+    def from_json(cls, data: object, where: str = "the result") -> Self:
+        """The inverse of `to_json`. `where` names the data's origin in errors."""
+        if not isinstance(data, dict) or data.get("format") != f"arcops.{cls.KIND}":
+            raise ArcopsError(f"{where} is not a {cls.KIND} result. Save one with `arcops {cls.KIND} --json`.")
+        version = data.get("version")
+        if type(version) is not int or version < 1:
+            raise ArcopsError(f"{where} is damaged: its format version is {version!r:.40}. Save it again with --json.")
+        if version > cls.VERSION:
+            raise ArcopsError(
+                f"{where} has version {version!r:.40}, and this arcops reads up to {cls.VERSION}. Upgrade arcops."
+            )
+        try:
+            return typing.cast(Self, from_plain(cls, data))
+        except ValueError as error:
+            raise ArcopsError(f"{where} is damaged: {error}. Save it again with --json.") from None
+
+
+def to_plain(value: Any) -> Any:
+    """Dataclasses and tuples as JSON objects and arrays."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: to_plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return value
+
+
+def from_plain(hint: Any, value: Any, path: str = "$") -> Any:
+    """Build a `hint` from JSON data, or raise a ValueError that names the path."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any or (origin is Literal and value in arguments):
+        return value
+    if origin in (types.UnionType, typing.Union):
+        return _from_union(arguments, value, path)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
+        return _from_object(hint, value, path)
+    if origin is tuple and isinstance(value, list):
+        hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        if len(hints) == len(value):
+            return tuple(from_plain(hints[at], item, f"{path}[{at}]") for at, item in enumerate(value))
+    if origin in (dict, Mapping) and isinstance(value, dict):
+        key_type, item_hint = arguments
+        return {key_type(key): from_plain(item_hint, item, f"{path}.{key}") for key, item in value.items()}
+    if type(value) in (int, float) and hint in (float, type(value)):
+        if abs(value) <= _NUMBER_MAX and math.isfinite(value):
+            return value
+    elif type(value) is hint:
+        return value
+    raise ValueError(f"{path} should be {getattr(hint, '__name__', hint)}, not {value!r:.60}")
+
+
+def _from_union(hints: tuple[Any, ...], value: Any, path: str) -> Any:
+    errors = []
+    for hint in hints:
+        try:
+            return from_plain(hint, value, path)
+        except ValueError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _from_object(cls: Any, data: dict[str, Any], path: str) -> Any:
+    hints, values = _hints(cls), {}
+    for field in dataclasses.fields(cls):
+        if field.name in data:
+            values[field.name] = from_plain(hints[field.name], data[field.name], f"{path}.{field.name}")
+        elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
+            raise ValueError(f"{path}.{field.name} is missing")
+    return cls(**values)
+
+
+_hints = functools.cache(typing.get_type_hints)

@@ -1,0 +1,1 @@
+"""Statistics. Pure: no I/O and no entropy."""

@@ -1,0 +1,29 @@
+"""Figures as they are said in a verdict."""
+
+from arcops.stats.estimate import Estimate
+
+SIGNAL_NAMES = {
+    "tokens": "tokens per step",
+    "passes": "the pass rate",
+    "time": "seconds per step",
+    "replies": "agreement with earlier replies",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def points(fraction: float, *, signed: bool = False) -> str:
+    return f"{fraction * 100:{'+' if signed else ''}z.1f} points"
+
+
+def signed_points(figure: Estimate) -> str:
+    return (
+        f"{points(figure.estimate, signed=True)} (95% interval {figure.low * 100:+z.1f} to {figure.high * 100:+z.1f})"
+    )
+
+
+def percent(figure: Estimate) -> str:
+    return f"{figure.estimate:.1%} (95% interval {figure.low:.1%} to {figure.high:.1%})"
