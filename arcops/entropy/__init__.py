@@ -1,0 +1,1 @@
+"""The door: the only package that touches the real clock, randomness and scheduling."""

@@ -1,0 +1,126 @@
+"""Starting and ending a run: what every recorder, replayer and experiment does around a session."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import arcops
+from arcops.entropy import lanes, system
+from arcops.entropy.session import Session
+from arcops.entropy.sources import Closure
+from arcops.errors import ArcopsError
+from arcops.tape.exceptions import encode_exception
+from arcops.tape.redaction import redact, register_environment
+from arcops.tape.values import Unencodable, encode, to_text
+
+_INSIDE_A_LOOP = (
+    "Cannot run an async agent from inside an event loop. "
+    "Use `with arcops.recording(...) as door:` or `arcops.replaying`, and await the agent there."
+)
+
+process_details: dict[str, Any] = {}  # For every header, when a command was launched under capture.
+
+
+def new_header(closure: Closure, **details: Any) -> dict[str, Any]:
+    """`details` say what ran: `agent` and `input`, or `command`."""
+    register_environment()
+    return closure.to_header() | {
+        "created": system.utc_now().isoformat(timespec="seconds"),
+        "arcops": arcops.__version__,
+        "python": ".".join(map(str, sys.version_info[:3])),
+        "hash_seed": os.environ.get("PYTHONHASHSEED"),
+        **process_details,
+        **details,
+    }
+
+
+def recorded_input(args: tuple[Any, ...]) -> list[Any]:
+    """An agent's arguments as data. One that is not data, such as a client, stands as its class's name."""
+    register_environment()
+    return [_as_data(argument, {"$": "opaque", "v": type(argument).__qualname__}) for argument in args]
+
+
+def _as_data(value: Any, otherwise: Any) -> Any:
+    try:
+        return json.loads(redact(to_text(encode(value, one_way=True))))
+    except Unencodable:
+        return otherwise
+
+
+def note_output(end: dict[str, Any], output: Any) -> None:
+    if (data := _as_data(output, ...)) is not ...:
+        end["output"] = data
+
+
+@contextlib.contextmanager
+def running(session: Session, close: Callable[[dict[str, Any] | None], None] | None = None) -> Iterator[dict[str, Any]]:
+    """Make `session` the current run. Yields the tape's last record, to be filled in; `close` receives it.
+
+    A run that is interrupted, or that the session itself failed, has no last record: `close` receives None.
+    """
+    register_environment()
+    end = session.end
+    complete = False
+    try:
+        with lanes.following(session.root):
+            yield end
+        complete = True
+    except Exception as error:
+        end["error"] = json.loads(redact(to_text(encode_exception(error))))
+        complete = True
+        raise
+    except SystemExit:
+        complete = True
+        raise
+    finally:
+        _finish(session, end if complete else None, close)
+
+
+def _finish(session: Session, end: dict[str, Any] | None, close: Callable[[Any], None] | None) -> None:
+    try:
+        for abandon in list(session.open_streams.values()):
+            abandon()
+    finally:
+        session.finished = True
+        if close is not None:
+            close(None if session.failure else end)
+    if session.failure is not None:
+        raise session.failure from None
+    if end is None:
+        session.supplier.stop()
+    else:
+        session.supplier.finish(end)
+
+
+def check_agent(agent: Any) -> None:
+    """Refuse what cannot run, before a tape is made or replaced."""
+    if not callable(agent):
+        raise ArcopsError(f"The agent is {agent!r:.60}, not a function. Pass one that takes the door first.")
+    if inspect.iscoroutinefunction(agent) and asyncio._get_running_loop() is not None:
+        raise ArcopsError(_INSIDE_A_LOOP)
+
+
+def call_agent(session: Session, agent: Callable[..., Any], *args: Any) -> Any:
+    """Call a sync or async agent to its end."""
+    output = agent(*args)
+    if inspect.isgenerator(output) or inspect.isasyncgen(output):
+        raise ArcopsError(
+            "The agent is a generator, so it has not run. Wrap it in a function that reads it to the end."
+        )
+    if not inspect.isawaitable(output):
+        return output
+    if asyncio._get_running_loop() is not None:
+        if inspect.iscoroutine(output):
+            output.close()
+        raise ArcopsError(_INSIDE_A_LOOP)
+    return asyncio.run(_in_root_lane(session, output))
+
+
+async def _in_root_lane(session: Session, pending: Awaitable[Any]) -> Any:
+    with lanes.Entered(session.root):
+        return await pending

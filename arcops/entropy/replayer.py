@@ -1,0 +1,188 @@
+"""Strict replay: every question must be on the tape, exactly, and every draw on the tape must be asked for."""
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from arcops.entropy.lanes import AUTOMATIC
+from arcops.entropy.question import Question, Supplier
+from arcops.entropy.sources import Selection
+from arcops.entropy.turnstile import Turnstile
+from arcops.errors import ReplayMismatch
+from arcops.tape.difference import Difference, differences, path_pattern
+from arcops.tape.exceptions import describe_exception, exception_name
+from arcops.tape.format import DECISION, Draw, Key, Tape, label
+from arcops.tape.redaction import differs_only_in_secrets
+
+_LISTED_MAX = 5
+_RECORD_AGAIN = "If the change is intended, record again."
+
+
+class Replayer(Supplier):
+    """`only` limits replay to some sources or sites. `ignore` lists request paths that may differ."""
+
+    def __init__(self, tape: Tape, *, only: Selection | None = None, ignore: Iterable[str] = ()) -> None:
+        self._tape, self._only, self.offline = tape, only, only is None
+        self._unused: dict[Key, Draw] = {d.key: d for d in tape.draws if self._replays(d.source, d.site)}
+        draws = list(self._unused.values())
+        self._recorded = Counter((draw.scope, draw.site) for draw in draws)
+        self._families: dict[tuple[str, str], dict[Draw, None]] = {}
+        self._family_scopes: dict[tuple[str, str], set[str]] = {}
+        for draw in draws:
+            self._families.setdefault(family(draw), {})[draw] = None
+            self._family_scopes.setdefault(family(draw), set()).add(draw.scope)
+        self._rules = {rule: path_pattern(rule) for rule in ([ignore] if isinstance(ignore, str) else ignore)}
+        self.ignored: dict[str, int] = dict.fromkeys(self._rules, 0)
+        self._turnstile = Turnstile(draws)
+        self._lock = threading.Lock()
+        self._finished = False
+
+    @property
+    def is_replaying_all(self) -> bool:
+        return self._only is None and not self._finished
+
+    def _replays(self, source: str, site: str) -> bool:
+        if self._only is None:
+            return True
+        names = ("serving", "sampling") if source == "serving" else (source,)
+        return source != DECISION and any(self._only.has(name, site) for name in names)
+
+    def supply(self, question: Question) -> Draw | None:
+        if not self._replays(question.source, question.site):
+            return None
+        with self._lock:
+            own = self._unused.get(question.key)
+            if own is None and question.notes.get("optional"):
+                return None
+            draw = own if own is not None and self._answers(own, question) else self._from_another_lane(question)
+            if draw is None:
+                raise self._missing(question) if own is None else self._changed(own, question)
+            return self._take(draw)
+
+    def _take(self, draw: Draw) -> Draw:
+        del self._unused[draw.key], self._families[family(draw)][draw]
+        return draw
+
+    def take_turn(self, draw: Draw) -> None:
+        self._turnstile.take_turn(draw)
+
+    async def await_turn(self, draw: Draw) -> None:
+        await self._turnstile.await_turn(draw)
+
+    def stop(self) -> None:
+        self._turnstile.open()
+
+    def finish(self, end: dict[str, Any]) -> None:
+        self._finished = True
+        self._turnstile.open()
+        recorded = self._tape.end
+        if "error" in end and _error_name(end) != _error_name(recorded or {}):
+            return  # The new exception explains more than the draws that it left unasked.
+        self.check_used(self._tape.draws)
+        if recorded is not None and self._only is None:
+            self._check_ending(recorded, end)
+
+    def _answers(self, draw: Draw, question: Question) -> bool:
+        if draw.source != question.source:
+            return False
+        if draw.request_text == question.request_text:
+            return True
+        return self._first_difference(draw.request, json.loads(question.request_text), count=True) is None
+
+    def _first_difference(self, before: Any, after: Any, path: str = "", *, count: bool = False) -> Difference | None:
+        applied = []
+        for difference in differences(before, after, path):
+            if differs_only_in_secrets(difference.before, difference.after):
+                continue
+            rule = next((rule for rule, pattern in self._rules.items() if pattern.match(difference.path)), None)
+            if rule is None:
+                return difference
+            applied.append(rule)
+        for rule in applied if count else ():
+            self.ignored[rule] += 1
+        return None
+
+    def _from_another_lane(self, question: Question) -> Draw | None:
+        """Workers that pull from a queue swap jobs between runs. The same request in a sibling lane is the same draw.
+
+        Where one lane made all the draws at a site, their order is the program's own, and has to hold.
+        """
+        if self._family_scopes.get(family(question), {question.scope}) == {question.scope}:
+            return None
+        return next((draw for draw in self._families[family(question)] if self._answers(draw, question)), None)
+
+    def _changed(self, draw: Draw, question: Question) -> ReplayMismatch:
+        place = _place(question)
+        if draw.source != question.source:
+            message = f"{place} is a {question.source} draw, but the tape has a {draw.source} draw. {_RECORD_AGAIN}"
+            return ReplayMismatch(message, site=question.site)
+        difference = self._first_difference(draw.request, json.loads(question.request_text))
+        assert difference is not None
+        subject = "The decision at" if draw.source == DECISION else "The request at"
+        return _difference_mismatch(f"{subject} {place}", difference, question.site)
+
+    def _missing(self, question: Question) -> ReplayMismatch:
+        count = self._recorded[question.scope, question.site]
+        waiting = next((draw for draw in self._unused.values() if family(draw) == family(question)), None)
+        if waiting is not None and waiting.scope != question.scope:
+            return self._changed(waiting, question)
+        if not self._tape.complete:
+            cause = f"{self._tape.path} ends before {_place(question)}: its run was killed or the file was cut."
+        elif count:
+            cause = f"The draws at {_place(question)} are used up: the tape has {count}, and this run asked for more."
+        else:
+            following = next(iter(self._unused.values()), None)
+            cause = f"This run drew at {_place(question)}, where the tape has no draw."
+            cause += f" Next on the tape is {_place(following)}." if following else " The tape is used up."
+        return ReplayMismatch(f"{cause} Replay never goes live. {_RECORD_AGAIN}", site=question.site)
+
+    def check_used(self, draws: list[Draw]) -> None:
+        left = [draw for draw in draws if self._unused.get(draw.key) is draw and not _depends_on_timing(draw)]
+        if not left:
+            return
+        listed = ", ".join(_place(draw) for draw in left[:_LISTED_MAX]) + (", ..." if len(left) > _LISTED_MAX else "")
+        count = "1 draw" if len(left) == 1 else f"{len(left)} draws"
+        message = f"The run ended with {count} left over on the tape: {listed}. {_RECORD_AGAIN}"
+        raise ReplayMismatch(message, site=left[0].site)
+
+    def _check_ending(self, recorded: dict[str, Any], end: dict[str, Any]) -> None:
+        if "error" in recorded and "error" not in end:
+            error = describe_exception(recorded["error"])
+            raise ReplayMismatch(f"The recorded run raised {error}, but this one did not. {_RECORD_AGAIN}")
+        if "output" in recorded and "output" in end:
+            difference = self._first_difference(recorded["output"], end["output"], "output", count=True)
+            if difference is not None:
+                raise _difference_mismatch("Every draw matched, but the run's result", difference, None)
+
+
+def family(draw: Draw | Question) -> tuple[str, str]:
+    """A site and its named scope, whichever lane drew there."""
+    named = (part for part in draw.scope.split("/") if not part.startswith(AUTOMATIC))
+    return "/".join(named), draw.site
+
+
+def _depends_on_timing(draw: Draw) -> bool:
+    """How often a captured loop slept, and whether a request began before it was cancelled."""
+    return bool(draw.notes.get("optional") or (draw.notes.get("http") and draw.outcome.get("ended") == "cancelled"))
+
+
+def _error_name(end: dict[str, Any]) -> str | None:
+    return exception_name(end["error"]) if "error" in end else None
+
+
+def _place(draw: Draw | Question) -> str:
+    return f"{label(draw.key)} in {draw.at}" if draw.at else label(draw.key)
+
+
+def _difference_mismatch(subject: str, difference: Difference, site: str | None) -> ReplayMismatch:
+    before, after = difference.shown()
+    where = f" at {difference.path}" if difference.path else ""
+    where += ", in the order of its keys" if difference.key_order else ""
+    rule = f", or let it differ with ignore=[{difference.path!r}] (--ignore)" if difference.path else ""
+    message = (
+        f"{subject} differs from the tape{where}:\n  recorded: {before}\n  this run: {after}\n"
+        f"{_RECORD_AGAIN} If the value is entropy, draw it through the door{rule}."
+    )
+    return ReplayMismatch(message, site=site, path=difference.path)

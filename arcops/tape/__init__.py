@@ -1,0 +1,1 @@
+"""Tapes: values, the file format, writing, reading and redaction."""

@@ -1,0 +1,214 @@
+"""Reading a tape. Every line is checked before any is believed, and nothing in it is run."""
+
+import functools
+import json
+import os
+import re
+import threading
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from arcops.errors import TapeError
+from arcops.stats.wording import counted
+from arcops.tape.delta import Part, apply_delta
+from arcops.tape.format import BASES_KEPT, FORMAT, LINE_BYTES_MAX, NOTE_MAX, TAPE_BYTES_MAX, VERSION, Draw, Tape
+from arcops.tape.values import DEPTH_MAX
+
+_OPENING = b'{"format"'
+_REQUEST = re.compile(r'"request":\s*')
+_DECODER = json.JSONDecoder()
+_CHECKSUM_LENGTH = len(',"crc":"00000000"}')
+_JSON_DEPTH_MAX = 3 * DEPTH_MAX + 40  # A tagged mapping takes three levels for one, and may sit in nested errors.
+_ENDINGS = ("done", "abandoned", "cancelled", "error")
+_OUTCOME_FIELDS: tuple[str, ...] = ("value", "error", "chunks", "ended")
+_PLACE_FIELDS = {"source": str, "scope": str, "site": str, "n": int, "at": str}
+_HEADER_FIELDS = {"close": list, "seed": int, "namespace": str, "clock_start": str, "provider": str, "pin": int}
+
+
+def read_tape(path: str | os.PathLike[str], *, partial: bool = False) -> Tape:
+    """With `partial`, a tape whose run was killed opens too, with every draw that finished."""
+    name = os.fspath(path)
+    if "\0" in name:
+        raise TapeError(f"Cannot read {name!r}, which is not a file's name. Check the path.")
+    try:
+        with open(name, "rb") as file:
+            if os.fstat(file.fileno()).st_size > TAPE_BYTES_MAX:
+                raise TapeError(f"{name} is over the limit of {TAPE_BYTES_MAX >> 30} GB. Record a shorter run.")
+            tape = _read(name, file)
+    except OSError as error:
+        raise TapeError(f"Cannot read {name}: {error.strerror}. Check the path, or record it first.") from None
+    if not (tape.complete or partial):
+        raise TapeError(
+            f"{name} is truncated: it was cut or its run killed, after {counted(len(tape.draws), 'finished draw')}. "
+            "Read it with `arcops show`, replay that much with partial=True (--partial), or record it again."
+        )
+    return tape
+
+
+def _read(name: str, file: IO[bytes]) -> Tape:
+    records = _records(name, file)
+    header, end, requests = None, None, _Requests()
+    draws: list[Draw] = []
+    for number, line, record in records:
+        try:
+            _require(end is None, "it follows the end of the run")
+            if header is None:
+                header = _header(record)
+            elif "end" in record:
+                end = _checked_end(record["end"])
+            else:
+                draws.append(_draw(record, line, requests))
+        except ValueError as error:
+            raise _damaged(name, number, str(error)) from None
+    if header is None:
+        raise TapeError(f"{name} is empty or truncated in its first line. Record it again.")
+    return Tape(header, draws, end, name)
+
+
+def _records(name: str, file: IO[bytes]) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    checksum, first = 0, True
+    for number, raw in enumerate(iter(functools.partial(file.readline, LINE_BYTES_MAX), b""), 1):
+        if len(raw) == LINE_BYTES_MAX:
+            raise _damaged(name, number, f"it is over the limit of {LINE_BYTES_MAX >> 20} MB")
+        if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
+            continue
+        try:
+            text = line.decode()
+            record = json.loads(text)
+        except (ValueError, RecursionError):
+            record = None
+        if record is None and not raw.endswith(b"\n") and (not first or _OPENING.startswith(line[: len(_OPENING)])):
+            return  # The write that a kill interrupted.
+        if first:
+            _check_format(name, record)
+            first = False
+        checksum = zlib.crc32(line[:-_CHECKSUM_LENGTH], checksum)
+        if not isinstance(record, dict) or record.pop("crc", None) != f"{checksum:08x}":
+            raise _damaged(name, number, "it was changed, or a line before it is missing")
+        if line.count(b"[") + line.count(b"{") > _JSON_DEPTH_MAX and _too_deep(record):
+            raise _damaged(name, number, f"it is nested over {_JSON_DEPTH_MAX} deep")
+        yield number, text, record
+
+
+def _too_deep(record: dict[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(_JSON_DEPTH_MAX):
+        inner = (item for holder in level for item in (holder.values() if type(holder) is dict else holder))
+        if not (level := [item for item in inner if type(item) in (dict, list)]):
+            return False
+    return True
+
+
+def _check_format(name: str, record: Any) -> None:
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise TapeError(f"{name} is not an arcops tape, or its first line is damaged. Make one with `arcops run`.")
+    version = record.get("version")
+    if type(version) is int and version > VERSION:
+        raise TapeError(
+            f"{name} is a newer tape (version {version}); this arcops reads up to version {VERSION}. Upgrade arcops."
+        )
+
+
+def _damaged(name: str, number: int, cause: str) -> TapeError:
+    return TapeError(f"{name} is damaged at line {number}: {cause}. Restore the file or record it again.")
+
+
+def _require(condition: bool, cause: str) -> None:
+    if not condition:
+        raise ValueError(cause)
+
+
+def _header(record: dict[str, Any]) -> dict[str, Any]:
+    _require(record.get("version") == VERSION, "it has no valid version")
+    for name, kind in _HEADER_FIELDS.items():
+        _require(name not in record or type(record[name]) is kind, f"its {name} is not valid")
+    _require(all(type(name) is str for name in record.get("close", ())), "its close is not valid")
+    return {name: value for name, value in record.items() if name not in ("format", "version")}
+
+
+def _checked_end(end: Any) -> dict[str, Any]:
+    _require(type(end) is dict, "its end is not an object")
+    if "error" in end:
+        _check_error(end["error"])
+    return dict(end)
+
+
+def _check_error(error: Any) -> None:
+    fields = {"types": list, "message": str, "args": list, "fields": dict}
+    valid = type(error) is dict and all(type(error.get(name)) is kind for name, kind in fields.items())
+    valid = valid and bool(error["types"]) and all(type(name) is str for name in error["types"])
+    _require(valid and type(error.get("group", [])) is list, "its error is not valid")
+    for member in error.get("group", ()):
+        _check_error(member)
+
+
+def _draw(record: dict[str, Any], line: str, requests: "_Requests") -> Draw:
+    for name, kind in _PLACE_FIELDS.items():
+        _require(type(record.get(name)) is kind, f"it has no valid {name}")
+    outcome = {name: record[name] for name in _OUTCOME_FIELDS if name in record}
+    if "chunks" in outcome:
+        ending = outcome.get("ended")
+        valid = type(outcome["chunks"]) is list and ending in _ENDINGS and (ending == "error") == ("error" in outcome)
+    else:
+        valid = len(outcome) == 1 and outcome.get("ended", "cancelled") == "cancelled"
+    _require(valid, "it has no valid outcome")
+    if "error" in outcome:
+        _check_error(outcome["error"])
+    notes = record.get("notes", {})
+    _require(type(notes) is dict, "its notes are not an object")
+    position = notes.get("position", [])
+    _require(type(position) is list and all(type(step) is int for step in position), "its position is not valid")
+    for number in (notes.get("margin", 0), notes.get("seconds", 0)):
+        _require(type(number) in (int, float) and abs(number) <= NOTE_MAX, "its notes are not valid")
+    place = (record["source"], record["scope"], record["site"], record["n"], record["at"])
+    return Draw(*place, requests.add(record, line), outcome, notes)
+
+
+class _Requests:
+    """Requests stay as deltas until asked for, since whole histories take memory quadratic in a run's length."""
+
+    def __init__(self) -> None:
+        self._stored: list[str | tuple[int, list[Part]]] = []
+        self._lengths: list[int] = []
+        self._rebuilt: dict[int, str] = {}
+        self._lock = threading.Lock()
+
+    def add(self, record: dict[str, Any], line: str) -> str | functools.partial[str]:
+        if "request" in record and (found := _REQUEST.search(line)):
+            # As written, since later deltas count its characters.
+            text = line[found.end() : _DECODER.raw_decode(line, found.end())[1]]
+            self._stored.append(text)
+            self._lengths.append(len(text))
+            return text
+        delta: Any = record.get("delta")
+        _require(type(delta) is dict and type(delta.get("parts")) is list, "it has no request")
+        base, parts = delta.get("base"), delta["parts"]
+        _require(type(base) is int and 0 <= base < len(self._stored), "its request builds on no earlier one")
+        length = sum(_part_length(part, self._lengths[base]) for part in parts)
+        _require(length <= LINE_BYTES_MAX, f"its request is over the limit of {LINE_BYTES_MAX >> 20} MB")
+        self._stored.append((base, parts))
+        self._lengths.append(length)
+        return functools.partial(self._text, len(self._stored) - 1)
+
+    def _text(self, position: int) -> str:
+        with self._lock:
+            chain, stored = [], self._rebuilt.get(position) or self._stored[position]
+            while not isinstance(stored, str):
+                base, parts = stored
+                chain.append(parts)
+                stored = self._rebuilt.get(base) or self._stored[base]
+            for parts in reversed(chain):
+                stored = apply_delta(stored, parts)
+            self._rebuilt[position] = stored
+            if len(self._rebuilt) > 2 * BASES_KEPT:
+                del self._rebuilt[next(iter(self._rebuilt))]
+            return stored
+
+
+def _part_length(part: Any, base_length: int) -> int:
+    if type(part) is str:
+        return len(part)
+    valid = type(part) is list and len(part) == 2 and all(type(number) is int and number >= 0 for number in part)
+    _require(valid and sum(part) <= base_length, "its request copies text that is not there")
+    return int(part[1])
