@@ -1,0 +1,79 @@
+"""Guidelines as an agent uses them: read once, searched for each task, and put into its prompt."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from arcops.errors import ArcopsError
+from arcops.guidelines.file import Rule, parse, read_file
+from arcops.guidelines.prompts import request_with_rules, task_of, with_rules
+from arcops.guidelines.search import Index
+from arcops.models.shapes import Json, as_text
+
+_SIMILARITY_DIGITS = 9  # Platforms differ in the last bits of a logarithm, and a ranking must not.
+
+
+class Match(NamedTuple):
+    rule: Rule
+    similarity: float
+
+
+class Guidelines:
+    """The rules in the TOML file at `path`. It is read once, and the same task always gets the same rules.
+
+    `revision` is a digest of all that can reach a prompt: comments and evidence do not change it.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._load(read_file(path), str(path))
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """From the content of a file, such as another object's `text`."""
+        guidelines = cls.__new__(cls)
+        guidelines._load(text, "The guidelines")
+        return guidelines
+
+    def _load(self, text: str, where: str) -> None:
+        self.text = text
+        self.rules, self._settings = parse(text, where)
+        self._enabled = [rule for rule in self.rules if rule.enabled]
+        self._index = Index([f"{rule.text}\n{rule.task}" for rule in self._enabled])
+        effective = [self._settings, [(rule.text, rule.task, rule.always) for rule in self._enabled]]
+        self.revision = hashlib.sha256(as_text(effective).encode()).hexdigest()[:12]
+
+    def search(self, task: object) -> list[Match]:
+        """The rules that `task` gets: those marked `always`, then the most similar first. Ties keep their order."""
+        scores = self._index.similarities(as_text(task))
+        matches = [Match(rule, round(scores.get(at, 0.0), _SIMILARITY_DIGITS)) for at, rule in enumerate(self._enabled)]
+        chosen = {match.rule.text: match for match in matches if match.rule.always}
+        room = len(chosen) + self._settings.rules_max
+        for match in sorted(matches, key=lambda match: -match.similarity):
+            if len(chosen) == room or match.similarity < self._settings.similarity_min:
+                break
+            chosen.setdefault(match.rule.text, match)
+        return list(chosen.values())
+
+    def inject(self, messages: Sequence[Json], task: object = None) -> list[Json]:
+        """A copy of chat-style `messages`, with the rules for `task` at the end of the system message.
+
+        Without `task`, the user's messages are searched for.
+        """
+        if not isinstance(messages, list | tuple):
+            raise ArcopsError("inject takes a list of messages. For a whole request, use inject_request.")
+        return with_rules(messages, self._texts(task_of({"messages": messages}) if task is None else task))
+
+    def inject_request(self, request: Json, *, api: str | None = None) -> Json:
+        """`inject` for a request body. `api` is chat, responses or anthropic, where the body's keys do not tell."""
+        return request_with_rules(request, self._texts(task_of(request)), api)
+
+    def _texts(self, task: object) -> list[str]:
+        return [match.rule.text for match in self.search(task)]
+
+
+@functools.lru_cache(maxsize=4)
+def guidelines_in(text: str) -> Guidelines:
+    """For a run, which carries the text of its guidelines and needs them at every request."""
+    return Guidelines.from_text(text)

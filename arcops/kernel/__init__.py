@@ -1,0 +1,1 @@
+"""A small agent loop, built on the public door only."""

@@ -1,0 +1,105 @@
+"""Running a step's tool calls through the door."""
+
+import asyncio
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from arcops.entropy.door import Entropy
+from arcops.errors import ArcopsError
+from arcops.kernel.retry import Retry
+from arcops.kernel.schema import violation
+from arcops.kernel.tools import IDEMPOTENCY_KEY, Tool
+from arcops.models.shapes import Json
+
+CALLS_MAX = 64
+
+
+class Outcome(NamedTuple):
+    value: Any
+    ends_run: bool = False
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool], retry: Retry) -> None:
+        self._retry = retry
+        self._tools: dict[str, Tool] = {}
+        for tool in tools:
+            if not isinstance(tool, Tool):
+                name = getattr(tool, "__name__", tool)
+                raise ArcopsError(f"{name} is not a tool. Mark it with @arcops.tool, or @arcops.tool(writes=True).")
+            if tool.name in self._tools:
+                raise ArcopsError(f"Two tools are called {tool.name}. Give one another name with tool(name=...).")
+            self._tools[tool.name] = tool
+
+    def writes(self, action: Any) -> list[Json]:
+        """The calls in `action` that would change something, with the arguments that they would really get."""
+        return [
+            {"name": call["name"], "arguments": call["arguments"] | self._tools[call["name"]].bound}
+            for call in (action if isinstance(action, list) else [])
+            if self._mistake(call) is None and self._tools[call["name"]].writes
+        ]
+
+    def run(self, door: Entropy, calls: list[Json]) -> list[Outcome]:
+        """Neighbouring reads run at once; the rest run alone, in order. Nothing runs after a final tool.
+
+        Outcomes are in the order of the calls, so that which tool was quicker never reaches a prompt.
+        """
+        if len(calls) > CALLS_MAX:
+            return [Outcome(f"Error: a step may make {CALLS_MAX} calls at most. None was run.")] * len(calls)
+        outcomes: list[Outcome] = []
+        for reads, neighbours in itertools.groupby(calls, self._only_reads):
+            group = list(neighbours)
+            if reads and len(group) > 1:
+                outcomes += self._run_together(door, group)
+                continue
+            for call in group:
+                outcomes.append(self._run_one(door, call))
+                if outcomes[-1].ends_run:
+                    return outcomes
+        return outcomes
+
+    def _only_reads(self, call: Json) -> bool:
+        tool = self._tools.get(call["name"])
+        return tool is None or not (tool.writes or tool.final)
+
+    def _run_together(self, door: Entropy, calls: list[Json]) -> list[Outcome]:
+        positions = list(range(len(calls)))
+        finished = dict(door.fan_out("tools.parallel", lambda at: (at, self._run_one(door, calls[at])), positions))
+        return [finished[at] for at in positions]
+
+    def _mistake(self, call: Json) -> str | None:
+        if call["name"] not in self._tools:
+            return f"there is no tool {call['name']!r}; the tools are {', '.join(self._tools)}"
+        return violation(self._tools[call["name"]].parameters, call["arguments"], "arguments")
+
+    def _run_one(self, door: Entropy, call: Json) -> Outcome:
+        """A model's mistake or a tool's exception becomes the result, so that the model can do better."""
+        if mistake := self._mistake(call):
+            return Outcome(f"Error: {mistake}.")
+        tool = self._tools[call["name"]]
+        site, arguments = f"tool.{tool.name}", call["arguments"] | tool.bound
+        if tool.takes_key:
+            arguments[IDEMPOTENCY_KEY] = door.request_id(f"{site}.key")
+        send = door.effect if tool.writes else door.call
+
+        def attempt() -> Any:
+            return send(site, _blocking(tool.function), **deepcopy(arguments))
+
+        try:
+            # A write that timed out may have happened, so only a key makes it safe to repeat.
+            repeatable = tool.takes_key or not tool.writes
+            return Outcome(self._retry.run(door, site, attempt) if repeatable else attempt(), tool.final)
+        except ArcopsError:
+            raise
+        except Exception as error:
+            return Outcome(f"Error: {type(error).__name__}: {error}")
+
+
+def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
+    if not inspect.iscoroutinefunction(function):
+        return function
+    return functools.wraps(function)(lambda **arguments: asyncio.run(function(**arguments)))

@@ -1,0 +1,198 @@
+"""A client for OpenAI-compatible endpoints and Anthropic Messages: chat-style dicts in and out, one attempt a call."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from arcops import __version__
+from arcops.entropy import network
+from arcops.errors import ArcopsError
+from arcops.models import anthropic, routing
+from arcops.models.faults import ModelError, refused
+from arcops.models.reply import NOTES, error_of, provider_of, read_reply
+from arcops.models.shapes import Json, mapping, mappings, string
+from arcops.models.sse import iter_events
+from arcops.models.streams import CUT_SHORT, as_chunk
+from arcops.tape.redaction import register_secret
+
+__all__ = ["APIS", "Client", "ModelError"]
+
+APIS = {"openai": "/chat/completions", "anthropic": "/messages"}
+TIMEOUT_S_DEFAULT = 300.0
+
+# A vendor's key goes to that vendor only, unless the user names its variable.
+_KEY_ENV_BY_HOST = {
+    "api.openai.com": "OPENAI_API_KEY",
+    "api.anthropic.com": "ANTHROPIC_API_KEY",
+    "openrouter.ai": "OPENROUTER_API_KEY",
+}
+_KEY_ENV_ELSEWHERE = "ARCOPS_API_KEY"
+_PROMPT_KEYS = ("messages", "system", "tools", "response_format", "output_config")
+_CAUSE_CHARACTERS_MAX = 500
+
+
+class Client:
+    """One model at one endpoint. Use it as `door.model(site, client.complete, request)`.
+
+    `parameters` are defaults for every request; one set to None is never sent. `provider` pins a router such as
+    OpenRouter to one provider. `timeout_s` covers the whole reply. Each reply has an "arcops" key holding
+    `sent` (the parameters that went out), `cache_hit`, and `pin` (held, broken, unverified or None).
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        model: str,
+        *,
+        api: str | None = None,
+        api_key_env: str | None = None,
+        provider: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        timeout_s: float = TIMEOUT_S_DEFAULT,
+    ) -> None:
+        url = _checked_url(base_url)
+        self.api = api or ("anthropic" if url.hostname == "api.anthropic.com" else "openai")
+        if self.api not in APIS:
+            raise ArcopsError(f"There is no API called {api!r}. Choose {' or '.join(APIS)}.")
+        if not string(model):
+            raise ArcopsError("The model has no name. Give the name by which the endpoint knows it.")
+        if not 0 < timeout_s < math.inf:
+            raise ArcopsError(f"timeout_s is {timeout_s}. Give a number of seconds above 0.")
+        self.base_url, self.model, self.provider = base_url, model, provider
+        self.api_key_env, self.parameters, self.timeout_s = api_key_env, dict(parameters or {}), timeout_s
+        path = url.path.rstrip("/").removesuffix(APIS[self.api])
+        if self.api == "anthropic" and not path.endswith("/v1"):  # Anthropic's own SDK takes the URL without it.
+            path += "/v1"
+        self._url = url._replace(path=path + APIS[self.api]).geturl()
+        self._where = self._url.partition("?")[0]  # A query may hold a key.
+        variable = api_key_env or _KEY_ENV_BY_HOST.get(url.hostname or "", _KEY_ENV_ELSEWHERE)
+        self._key = os.environ.get(variable, "").strip()
+        if not self._key and not api_key_env:
+            self._key = os.environ.get(_KEY_ENV_ELSEWHERE, "").strip()
+        if self._key:
+            register_secret(self._key)
+
+    def __repr__(self) -> str:
+        return f"Client({self._where!r}, {self.model!r})"
+
+    def payload(self, request: Mapping[str, Any]) -> Json:
+        """The body that `complete(request)` sends."""
+        if not mappings(mapping(request).get("messages")):
+            raise ArcopsError('A request needs messages, such as {"messages": [{"role": "user", "content": "Hello"}]}.')
+        merged: Json = {"model": self.model, **self.parameters, **request}
+        pin = routing.pin_to(self.provider) if self.provider else {}
+        if route := mapping(self.parameters.get("provider")) | mapping(request.get("provider")) | pin:
+            merged["provider"] = route
+        dropped = [name for name, value in self.parameters.items() if value is None]
+        if "logprobs" in dropped:
+            dropped.append("top_logprobs")
+        payload = {name: value for name, value in merged.items() if value is not None and name not in dropped}
+        return anthropic.to_anthropic(payload) if self.api == "anthropic" else payload
+
+    def complete(self, request: Mapping[str, Any]) -> Json:
+        """A Chat Completions body, whichever API answered. Raises ModelError."""
+        payload = self.payload({**request, "stream": None, "stream_options": None})
+        with self._exchange(payload) as response:
+            completion = self._completion(response)
+        return completion | _notes(payload, response, provider_of(completion))
+
+    def stream(self, request: Mapping[str, Any]) -> Iterator[Json]:
+        """Chat Completions chunks; the last has no choices. Raises ModelError, also when the stream is cut."""
+        payload = self.payload({"stream_options": {"include_usage": True}, **request, "stream": True})
+        served_by, finished = None, False
+        with self._exchange(payload) as response:
+            for chunk in self._chunks(response):
+                served_by = provider_of(chunk) or served_by
+                finished |= any(choice.get("finish_reason") for choice in mappings(chunk.get("choices")))
+                yield chunk
+        if not finished:
+            raise ModelError(f"{self._where}: {CUT_SHORT}. Try again.", status=response.status, retryable=True)
+        yield {"choices": []} | _notes(payload, response, served_by)
+
+    def check_key(self) -> None:
+        """Every call does this. The constructor does not, because a replay needs no key."""
+        if self.api_key_env and not self._key:
+            # The name is not repeated: people paste the key itself here.
+            raise ArcopsError(
+                "The environment variable named by --api-key-env (api_key_env=) is empty or not set. "
+                "Export the key, and give the variable's name, not its value."
+            )
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ArcopsError("The API key holds a line break or a character outside ASCII. Copy it again.")
+
+    @contextmanager
+    def _exchange(self, payload: Json) -> Iterator[network.Response]:
+        self.check_key()
+        headers = {"Content-Type": "application/json", "User-Agent": f"arcops/{__version__}", **routing.ROUTING_HEADERS}
+        if self.api == "anthropic":
+            headers["anthropic-version"] = "2023-06-01"
+        if self._key:
+            headers |= {"x-api-key": self._key} if self.api == "anthropic" else {"Authorization": f"Bearer {self._key}"}
+        try:
+            body = json.dumps(payload, allow_nan=False).encode()
+        except (TypeError, ValueError) as error:
+            raise ArcopsError(f"The request is not JSON ({error}). Use only dicts, lists, text and numbers.") from None
+        try:
+            with network.post(self._url, headers, body, self.timeout_s) as response:
+                yield response
+        except network.NetworkError as error:
+            message = f"The call to {self._where} failed: {error}. Check the address, and that the server is running."
+            raise ModelError(message, retryable=error.transient) from None
+
+    def _completion(self, response: network.Response) -> Json:
+        text = b"".join(response.chunks).decode(errors="replace")
+        try:
+            body = mapping(json.loads(text))
+        except (ValueError, RecursionError):
+            body = {}
+        if response.status >= 300 or read_reply(body).error or not ("choices" in body or self.api == "anthropic"):
+            unread = f"no reply could be read from {text!r}" if response.status < 300 else text or "no cause given"
+            raise self._refused(error_of(body) or unread, response, body)
+        return anthropic.from_anthropic(body) if self.api == "anthropic" else body
+
+    def _chunks(self, response: network.Response) -> Iterator[Json]:
+        if response.status >= 300 or "json" in response.headers.get("content-type", ""):
+            yield as_chunk(self._completion(response))  # An error, or a server that does not stream.
+        elif self.api == "anthropic":
+            yield from anthropic.chunks_from_anthropic(self._events(response))
+        else:
+            yield from self._events(response)
+
+    def _events(self, response: network.Response) -> Iterator[Json]:
+        for event in iter_events(response.chunks):
+            if cause := error_of(event):
+                raise self._refused(cause, response, event)
+            event.pop("obfuscation", None)  # Random padding, which would make equal streams differ.
+            yield event
+
+    def _refused(self, cause: str, response: network.Response, body: Json) -> ModelError:
+        for secret in filter(None, (self._key, self._url.partition("?")[2])):
+            cause = cause.replace(secret, "[redacted]")
+        cause = " ".join(cause.split())[:_CAUSE_CHARACTERS_MAX]
+        return refused(self._where, cause, response.status, response.headers, body)
+
+
+def _notes(payload: Json, response: network.Response, served_by: str | None) -> Json:
+    sent = {name: value for name, value in payload.items() if name not in _PROMPT_KEYS}
+    pin = routing.pin_state(payload, served_by)
+    return {NOTES: {"sent": sent, "cache_hit": routing.is_cache_hit(response.headers), "pin": pin}}
+
+
+def _checked_url(base_url: str) -> SplitResult:
+    """The messages leave the URL out, since it may hold a key."""
+    try:
+        url = urlsplit(base_url.strip())
+        whole = url.geturl()
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and whole.isascii()
+        (url.hostname or "").encode("idna")
+    except (ValueError, AttributeError):
+        usable = False
+    if not usable or " " in whole:
+        raise ArcopsError("The base URL is not an http or https address. Write it like http://127.0.0.1:8080/v1.")
+    if "@" in url.netloc:
+        raise ArcopsError("The base URL holds a login. Put the key in an environment variable and use --api-key-env.")
+    return url._replace(fragment="")
