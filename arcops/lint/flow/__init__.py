@@ -1,0 +1,1 @@
+"""Questions about the summaries of a whole project, answered on demand."""

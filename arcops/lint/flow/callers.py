@@ -1,0 +1,162 @@
+"""Who calls a function, and with what."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from arcops.lint.flow.values import METHOD, Link, Value, crossing
+from arcops.lint.observers import FORWARDERS
+from arcops.lint.summary import terms as t
+from arcops.lint.summary.terms import Call, Module, Term
+
+if TYPE_CHECKING:
+    from arcops.lint.flow.solver import Solver
+
+_CALLS_MAX = 200  # For a name that is called more often, arguments are sought in the function's own module.
+
+
+class Caller(NamedTuple):
+    module: Module
+    call: Call
+    shift: int  # Added to an argument's position, it gives the parameter's.
+
+
+class Callers:
+    """Calls are grouped by the callee's last name, and a group is resolved when someone first asks about it."""
+
+    def __init__(self, solver: "Solver") -> None:
+        self._solver = solver
+        self._unresolved: defaultdict[str, dict[Module, list[Call]]] = defaultdict(dict)
+        self._resolved: defaultdict[tuple[str, Module, int], list[Caller]] = defaultdict(list)
+        self._unknown: defaultdict[str, list[Caller]] = defaultdict(list)
+        for module in solver.project.modules:
+            by_name: defaultdict[str, list[Call]] = defaultdict(list)
+            for call in module.calls:
+                by_name[call.name].append(call)
+            for name, calls in by_name.items():
+                self._unresolved[name][module] = calls
+        self._by_name = {name: dict(groups) for name, groups in self._unresolved.items()}
+        self._common = {name for name, groups in self._by_name.items() if sum(map(len, groups.values())) > _CALLS_MAX}
+        self._indirect: defaultdict[tuple[Module, int], list[Caller]] = defaultdict(list)
+        self._unfollowed = dict.fromkeys(solver.project.modules)
+        self._forwarding = [each for name in (*FORWARDERS, "map", "Thread") for each in self.named(name)]
+
+    def _resolve(self, name: str, only: Module | None = None) -> None:
+        groups = {only: self._unresolved[name].pop(only, [])} if only else self._unresolved.pop(name, {})
+        for module, calls in groups.items():
+            for call in calls:
+                callees = self._solver.of(module, call.callee)
+                if not callees:
+                    self._unknown[name].append(Caller(module, call, 1))
+                for value in callees:
+                    if value.tag == t.CLASS:
+                        self._resolved[t.CLASS, value.module, value.inner].append(Caller(module, call, 0))
+                for target in self._solver.functions(module, call.callee) if callees else ():
+                    caller = Caller(module, call, target.tag == METHOD)
+                    self._resolved[t.FUNCTION, target.module, target.inner].append(caller)
+
+    def of(self, module: Module, index: int, *, all_of_them: bool = True) -> list[Caller]:
+        function = module.functions[index]
+        self._resolve(function.name, None if all_of_them or function.name not in self._common else module)
+        if function.name == "__init__" and function.owner is not None:
+            self.of_class(module, function.owner)
+        return self._resolved.get((t.FUNCTION, module, index), [])
+
+    def possibly_of(self, module: Module, index: int) -> list[Caller]:
+        """Also calls of a method of this name on objects of unknown type."""
+        function, callers = module.functions[index], self.of(module, index)
+        return callers if function.owner is None else callers + self._unknown.get(function.name, [])
+
+    def named(self, name: str) -> list[tuple[Module, Call]]:
+        return [(module, call) for module, calls in self._by_name.get(name, {}).items() for call in calls]
+
+    def of_class(self, module: Module, index: int) -> list[Caller]:
+        for home, each in ((module, index), *self._solver.classes.descendants(module, index)):
+            self._resolve(home.classes[each].name)
+        self._resolve("cls")
+        return self._resolved.get((t.CLASS, module, index), [])
+
+    def _indirectly_of(self, module: Module, index: int) -> list[Caller]:
+        """Through a library, as in `pool.submit(function, argument)`, or in its own module by another name."""
+        while self._forwarding:
+            home, call = self._forwarding.pop()
+            self._follow(home, forwarded(call))
+        if module in self._unfollowed:
+            del self._unfollowed[module]
+            for call in _calls_by_other_names(module):
+                self._follow(module, call)
+        return self._indirect.get((module, index), [])
+
+    def _follow(self, module: Module, call: Call) -> None:
+        for target in self._solver.functions(module, call.callee) if call.arguments or call.keywords else ():
+            self._indirect[target[2:4]].append(Caller(module, call, target.tag == METHOD))
+
+    def arguments(self, module: Module, index: int, name: str) -> list[tuple[Module, Term, Call]]:
+        """What each caller passes for a parameter, with the default standing in."""
+        function = module.functions[index]
+        found: list[tuple[Module, Term, Call]] = []
+        for home, call, shift in self.of(module, index, all_of_them=False) + self._indirectly_of(module, index):
+            if name == "*":
+                found += [(home, term, call) for term in call.arguments[len(function.positional) - shift :]]
+                continue
+            if name == "**":
+                extra = [term for key, term in (call.keywords or {}).items() if key not in (*function.parameters, "**")]
+                found += [(home, term, call) for term in extra]
+                continue
+            term = call.argument(function.position(name, shift=shift), name, ...)
+            if term is ... and not call.unpacks:
+                found.append((module, function.defaults.get(name), call))
+            else:
+                found.append((home, None if term is ... else term, call))
+        return found
+
+    def shared_arguments(self, module: Module, terms: Iterable[Term]) -> Iterator[tuple[Module, Term]]:
+        """The objects that more than one call passes for any parameter among the terms."""
+        parts = [part for term in terms if type(term) is int for part in module.cells[term]]
+        passed = [each for part in parts if t.tag_of(part) == t.PARAMETER for each in self.arguments(module, *part[1:])]
+        counts = Counter(each[:2] for each in passed)
+        for home, argument, call in passed:
+            variable = argument[1] if t.tag_of(argument) == t.ATTRIBUTE else argument
+            if type(variable) is int:
+                around = [loop for loop in home.loops if call in home.calls[loop.start[0] : loop.end[0]]]
+                if counts[home, argument] > 1 or (around and variable < around[-1].start[2]):
+                    yield home, argument
+
+    def passed(self, module: Module, index: int, name: str) -> list[Value]:
+        function, arguments = module.functions[index], self.arguments(module, index, name)
+        found = [] if arguments else [*self._solver.of(module, function.defaults.get(name))]
+        if "setter" in function.decorators:
+            found += self._solver.either(module, [stored for _, stored in module.stores.get(function.name, ())])
+        if name == "record" and function.name in ("emit", "format", "filter"):
+            found += self._solver.library("logging.LogRecord()")
+        for home, term, call in arguments:
+            values = self._solver.of(home, term)
+            if values and home is not module:
+                found += crossing(values, Link(home, call.place, f"it is passed to {function.name}() here"))
+            else:
+                found += values
+        return found
+
+
+def forwarded(call: Call) -> Call:
+    """The call that a library function such as `submit`, `map` or `Thread` will make."""
+    if call.name == "Thread":
+        given = call.argument(3, "args")
+        listed = given[1] if t.tag_of(given) == t.LIST else given
+        arguments = listed[1] if t.tag_of(listed) in (t.TUPLE, t.EITHER) else (listed,) * (listed is not given)
+        return call._replace(callee=call.argument(1, "target"), arguments=arguments, keywords=None)
+    at = FORWARDERS.get(call.name, 0)
+    rest = call.arguments[at + 1 :]
+    arguments = tuple((t.ELEMENT, each, None) for each in rest) if call.name == "map" else rest
+    return call._replace(callee=call.argument(at, ""), arguments=arguments)
+
+
+def _calls_by_other_names(module: Module) -> Iterator[Call]:
+    """Decorators, and calls of what is kept in a variable or a table."""
+    for index, function in enumerate(module.functions):
+        for decorator in function.decorators.values():
+            yield Call(decorator, "", ((t.FUNCTION, index),), None, function.place, None, function.parent, ())
+    for call in module.calls:
+        terms = module.cells[call.callee] if type(call.callee) is int else ()
+        if not call.name or any(t.tag_of(term) not in (t.FUNCTION, t.CLASS, t.ATTRIBUTE) for term in terms):
+            yield call

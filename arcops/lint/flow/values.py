@@ -1,0 +1,79 @@
+"""What is known of an object that an expression may stand for."""
+
+from collections.abc import Iterable
+from typing import Any, Final, NamedTuple
+
+from arcops.lint.summary import terms as t
+from arcops.lint.summary.terms import Module, Place, Term
+
+# Values share these tags with terms: CLASS, DICT, FUNCTION, INSTANCE, LIBRARY, LIST, SCALAR and TUPLE.
+METHOD: Final = "method"  # A function whose first parameter is bound.
+MODULE: Final = "module"  # One of the project's own.
+RECORD_TYPE: Final = "record type"  # Made by `namedtuple`. `name` lists its fields.
+TEXT: Final = "text"  # A string that starts with `name`.
+UNORDERED: Final = "unordered"  # `name` is the kind of finding that its order would be.
+VIEW: Final = "view"  # The keys, values or items of a dict.
+
+_VALUES_MAX, _TEXTS_MAX, _CHAIN_MAX = 16, 3, 8
+_GENERIC_TAGS_MIN = 4
+
+
+class Link(NamedTuple):
+    module: Module
+    place: Place
+    note: str
+
+
+class Value(NamedTuple):
+    tag: str
+    name: str = ""
+    module: Any = None
+    inner: Any = None  # An index, or the terms of what it holds. Both belong to `module`.
+    origin: Place = 0
+    via: tuple[Link, ...] = ()  # Where it crossed between modules, latest first.
+
+
+Values = tuple[Value, ...]
+
+
+def known(*values: Value) -> Term:
+    return (t.KNOWN, values)
+
+
+def new_set(module: Module, element: Term, origin: Place) -> Value:
+    return Value(UNORDERED, "set-order", module, element, origin)
+
+
+def merged(values: Iterable[Value]) -> Values:
+    """Distinct values, and few enough that no project makes the work explode. Literals never crowd out the rest."""
+    distinct: dict[tuple[Any, ...], Value] = {}
+    texts = 0
+    for value in values:
+        texts += value.tag == TEXT
+        if value.tag != TEXT or texts <= _TEXTS_MAX:
+            distinct.setdefault(value[:5], value)
+    kept = list(distinct.values())
+    if len(kept) > _VALUES_MAX:
+        kept.sort(key=lambda value: value.tag != UNORDERED)
+    return tuple(kept[:_VALUES_MAX])
+
+
+def unless_generic(values: list[Value]) -> list[Value]:
+    """A decoder or a cache hands out objects of every sort, so its values say nothing about any one use."""
+    if len(values) < _GENERIC_TAGS_MIN:
+        return values
+    sorts = {t.SCALAR if value.tag == TEXT else value.tag for value in values if value[:2] != t.NONE}
+    return values if len(sorts - {t.LIBRARY}) < _GENERIC_TAGS_MIN else []
+
+
+def without(values: Iterable[Value], *ruled_out: str) -> list[Value]:
+    if "compound" in ruled_out:
+        values = [value for value in values if value.tag in (t.SCALAR, TEXT)]
+    return [value for value in values if (value.name if value.tag == t.SCALAR else value.tag) not in ruled_out]
+
+
+def crossing(values: Iterable[Value], link: Link) -> list[Value]:
+    return [
+        value._replace(via=(link, *value.via)[:_CHAIN_MAX]) if value.tag in (UNORDERED, t.LIBRARY) else value
+        for value in values
+    ]

@@ -1,0 +1,115 @@
+"""Lint paths: find the files, read them, inspect them, and set aside what has been accepted."""
+
+import dataclasses
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from arcops.conditions import current_conditions
+from arcops.errors import ArcopsError
+from arcops.lint.baseline import Baseline
+from arcops.lint.files import Files
+from arcops.lint.findings import Inspection
+from arcops.lint.reading import Reading, deep_and_uncollected, read_all
+from arcops.lint.result import Audit, Finding, LintResult, Site, Unread
+from arcops.lint.settings import Settings
+from arcops.lint.suppressions import Comment, complaints
+from arcops.progress import Progress
+from arcops.stats.wording import counted
+
+_ITERATIONS = ("set-order", "fs-order", "dict-order")
+_NOT_CALLS = ("import", "site", "suppression", *_ITERATIONS)
+
+
+def lint(
+    paths: Sequence[str], settings: Settings, *, jobs: int | None = None, update_baseline: bool = False
+) -> LintResult:
+    if update_baseline and not settings.baseline:
+        raise ArcopsError("There is no baseline to update. Name one with --baseline FILE or in [tool.arcops.lint].")
+    baseline = Baseline(settings.baseline, may_be_new=update_baseline) if settings.baseline else None
+    files, kinds = Files(paths, settings), settings.checked_kinds()
+    with deep_and_uncollected():
+        readings, errors = _read(files, jobs)
+        inspection = Inspection([reading.module for reading in readings], files.shown, settings)
+        found, sites, doors = inspection.findings(), inspection.sites(), inspection.missing_doors()
+    comments = {files.shown[reading.module.path]: reading.comments for reading in readings}
+    kept, suppressed = _suppress(found, comments, kinds)
+    findings, notes = kept, [f"The door `{door}` is no module of this project. Check its name." for door in doors]
+    if baseline:
+        if update_baseline and not errors:
+            baseline.update(kept, comments, kinds)
+        findings, stale = baseline.split(kept, comments, kinds)
+        if update_baseline:
+            notes.append(
+                f"{baseline.file} was {'left as it was, since not every path was read' if errors else 'updated'}."
+            )
+        elif stale:
+            notes.append(f"The baseline holds {counted(stale, 'finding')} not seen now. Run with --update-baseline.")
+    baselined = len(kept) - len(findings)
+    return LintResult(
+        files=len(readings),
+        kinds=kinds,
+        findings=tuple(findings),
+        sites=tuple(sorted(sites, key=lambda site: (site.path, site.line, site.column, site.name))),
+        audit=_audit(findings, sites),
+        suppressed=suppressed,
+        baselined=baselined,
+        errors=tuple(errors),
+        conditions=dataclasses.replace(current_conditions(), date=None),  # The same source gives the same report.
+        notes=tuple(notes),
+        verdict=_verdict(len(findings), len(readings), suppressed, baselined, len(errors)),
+    )
+
+
+def _read(files: Files, jobs: int | None) -> tuple[list[Reading], list[Unread]]:
+    readings, errors = [], list(files.errors)
+    with Progress("files", len(files.shown), enabled=len(files.shown) > 200) as progress:
+        for outcome in read_all(sorted(files.shown), jobs):
+            if isinstance(outcome, Unread):
+                errors.append(dataclasses.replace(outcome, path=files.shown[outcome.path]))
+            else:
+                readings.append(outcome)
+            progress.advance()
+    return readings, errors
+
+
+def _suppress(
+    found: list[Finding], comments: dict[str, list[Comment]], kinds: Sequence[str]
+) -> tuple[list[Finding], int]:
+    """The findings that stand, those about the comments among them, and how many were suppressed.
+
+    A comment on any step of a finding's chain counts too, so that one comment can speak for a set or a thread.
+    """
+    kept: list[Finding] = []
+    used: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
+    for finding in found:
+        places = [(finding.path, finding.line), *((step.path, step.line) for step in finding.chain)]
+        covering = [
+            (path, comment)
+            for path, line in places
+            for comment in comments.get(path, ())
+            if comment.covers(finding.kind, line) and (path == finding.path or comment.lines is not None)
+        ]
+        for path, comment in covering:
+            used[path].add((comment.line, finding.kind))
+        if not covering:
+            kept.append(finding)
+    suppressed = len(found) - len(kept)
+    for path, each in comments.items():
+        for comment, message, fix in complaints(each, used[path], kinds):
+            fingerprint = hashlib.sha256(message.encode()).hexdigest()[:16]
+            kept.append(Finding(path, comment.line, comment.column, "suppression", message, fix, "", (), fingerprint))
+    return sorted(kept, key=lambda finding: (finding.path, finding.line, finding.column, finding.kind)), suppressed
+
+
+def _audit(findings: list[Finding], sites: list[Site]) -> Audit:
+    counts = Counter(finding.kind for finding in findings)
+    calls = sum(count for kind, count in counts.items() if kind not in _NOT_CALLS)
+    return Audit(counts["import"], calls, sum(counts[kind] for kind in _ITERATIONS), len(sites))
+
+
+def _verdict(findings: int, files: int, suppressed: int, baselined: int, errors: int) -> str:
+    aside = [f"{count:,} {how}" for count, how in ((suppressed, "suppressed"), (baselined, "in the baseline")) if count]
+    verdict = f"{counted(findings, 'finding') if findings else 'No findings'} in {counted(files, 'file')}"
+    verdict += f" ({', '.join(aside)})." if aside else "."
+    return f"Incomplete: {counted(errors, 'path')} could not be linted. {verdict}" if errors else verdict

@@ -1,0 +1,113 @@
+"""The files of a project, and the modules that their imports lead to on disk."""
+
+import ast
+import contextlib
+import functools
+import importlib.util
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from arcops.lint.summary.statements import summarise
+from arcops.lint.summary.terms import Module
+
+UNREADABLE = (OSError, SyntaxError, ValueError, LookupError, RecursionError, MemoryError)
+RECURSION_LIMIT = 12_000  # Enough for any expression that Python itself will compile.
+INSTALL_FOLDERS = ("site-packages", "dist-packages")
+_FILE_BYTES_MAX = 4_000_000  # A syntax tree takes up to a few hundred times its source.
+
+
+@contextlib.contextmanager
+def recursion_limit(limit: int = RECURSION_LIMIT) -> Iterator[None]:
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, before))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+def source_of(path: str) -> str:
+    if os.path.getsize(path) > _FILE_BYTES_MAX:
+        raise ValueError(f"it is larger than {_FILE_BYTES_MAX // 10**6} MB")
+    return importlib.util.decode_source(Path(path).read_bytes())
+
+
+def summary_of(source: str, path: str) -> Module:
+    with warnings.catch_warnings(action="ignore"):
+        return summarise(ast.parse(source, path), path)
+
+
+class Project:
+    """Modules that are imported but were not given are read on demand, for their values alone."""
+
+    def __init__(self, modules: list[Module], roots: Sequence[str] = (), *, is_whole: bool = True) -> None:
+        """Without `is_whole`, code that is not given may call these modules and read their variables."""
+        self.modules, self.is_whole, self._roots = modules, is_whole, roots
+        self._loaded: dict[str, Module | None] = {module.path: module for module in modules}
+        self._root_of, self._find = functools.cache(_import_root), functools.cache(self._search)
+        self._shadowed = functools.cache(self._is_shadowed)
+
+    @functools.cached_property
+    def _roots_by_package(self) -> dict[str, str]:
+        """So that tests find a package that lies elsewhere among the files given."""
+        roots = [(self._root_of(os.path.dirname(module.path)), module.path) for module in self.modules]
+        return {_module_name(path, root).partition(".")[0]: root for root, path in reversed(roots)}
+
+    def names_of(self, module: Module) -> list[str]:
+        """The dotted names that the module could be imported by."""
+        roots = (self._root_of(os.path.dirname(module.path)), *self._roots)
+        return [_module_name(module.path, root) for root in roots]
+
+    def at(self, stem: str) -> Module | None:
+        for path in (os.path.join(stem, "__init__.py"), stem + ".py"):
+            if path not in self._loaded:
+                self._loaded[path] = None
+                with contextlib.suppress(*UNREADABLE):  # Only files that were asked for have to parse.
+                    self._loaded[path] = summary_of(source_of(path), path) if os.path.isfile(path) else None
+            if self._loaded[path]:
+                return self._loaded[path]
+        if stem not in self._loaded:
+            self._loaded[stem] = Module(stem) if os.path.isdir(stem) else None
+        return self._loaded[stem]
+
+    def imported(self, importer: Module, name: str, level: int) -> Module | None:
+        return self._find(os.path.dirname(importer.path), name, level)
+
+    def _search(self, folder: str, name: str, level: int) -> Module | None:
+        parts, ancestors = name.split("."), [Path(folder), *Path(folder).parents]
+        if level:
+            starts = ancestors[level - 1 : level]
+        else:
+            namespaces = [each.parent for each in ancestors if each.name == parts[0]]
+            root = Path(self._root_of(folder))
+            others = (*self._roots, self._roots_by_package.get(parts[0], folder))
+            starts = [root, *namespaces, root.parent, *map(Path, others)]
+        return next(filter(None, (self.at(str(start.joinpath(*parts))) for start in starts)), None)
+
+    def shadows(self, importer: Module, library: str) -> bool:
+        """Whether the name of a library finds a module of the project's own, such as a `secrets.py` beside a script."""
+        return self._shadowed(os.path.dirname(importer.path), library)
+
+    def _is_shadowed(self, folder: str, library: str) -> bool:
+        root = Path(self._root_of(folder))
+        holds_libraries = root.name in INSTALL_FOLDERS or any(
+            (each / "os.py").exists() for each in (root, *root.parents)
+        )
+        if holds_libraries or library in sys.builtin_module_names:
+            return False
+        return (root / f"{library}.py").is_file() or (root / library / "__init__.py").is_file()
+
+
+def _import_root(folder: str) -> str:
+    """The nearest folder that is not a package."""
+    while os.path.isfile(os.path.join(folder, "__init__.py")) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def _module_name(path: str, root: str) -> str:
+    relative = path.removeprefix(os.path.join(root, "")).removesuffix(".py")
+    return relative.replace(os.sep, ".").removesuffix(".__init__")

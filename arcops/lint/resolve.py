@@ -1,0 +1,47 @@
+"""The linter's findings as nodes of a syntax tree, for capture to rewrite."""
+
+import ast
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+from arcops.lint.checks.draws import direct_draws
+from arcops.lint.checks.order import DEFAULT_REPR, listing_draws, order_draws
+from arcops.lint.flow.reach import Reach
+from arcops.lint.flow.solver import Solver
+from arcops.lint.flow.uses import Uses
+from arcops.lint.project import Project, recursion_limit
+from arcops.lint.sources import Catalog
+from arcops.lint.summary.statements import summarise
+from arcops.lint.summary.terms import PLACE_BITS, place_of
+
+_catalog = functools.cache(Catalog)
+
+
+class DrawPlace(NamedTuple):
+    node: ast.expr
+    kind: str  # One of sources.KINDS, or "sleep".
+    name: str  # Empty where an order is observed.
+    function: str
+    called: bool
+
+
+def find_draws(tree: ast.Module, path: Path, module: str) -> list[DrawPlace]:
+    """Imports are followed from `path`, which also serves for a module run as `__main__`."""
+    nodes: list[ast.expr] = []
+
+    def place(node: ast.expr) -> int:
+        nodes.append(node)
+        return (len(nodes) - 1) << PLACE_BITS | place_of(node)
+
+    with recursion_limit():
+        summary = summarise(tree, str(path.absolute()), place)
+        uses = Uses(Solver(Project([summary], is_whole=False), _catalog()))
+        reach = Reach(uses, [])
+        draws = [*direct_draws(uses, summary), *order_draws(uses, summary, dicts=False), *listing_draws(uses, summary)]
+        draws = [draw for draw in draws if not reach.goes_to_door(summary, draw.use)]
+    return [
+        DrawPlace(nodes[draw.place >> PLACE_BITS], draw.kind, draw.name, summary.qualified(draw.function), draw.called)
+        for draw in draws
+        if draw.kind != "transport" and draw.name != DEFAULT_REPR
+    ]

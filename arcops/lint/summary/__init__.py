@@ -1,0 +1,1 @@
+"""Read one file, in one pass, into the summary that `terms` describes."""
