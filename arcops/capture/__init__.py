@@ -1,0 +1,1 @@
+"""Puts the door into an agent that was written without it."""

@@ -1,0 +1,54 @@
+"""Switching capture on for a process. Until a run is active, nothing that it installs behaves differently."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from arcops.capture import gaps, importing, queues, runtime, watch
+from arcops.capture.ownership import OWN_CODE
+
+_ADAPTERS = {"httpx": "for_httpx", "httpx2": "for_httpx", "aiohttp": "for_aiohttp", "http.client": "for_http_client"}
+_NATIVE_CLIENTS = ("grpc", "pycurl", "curl_cffi", "primp", "psycopg", "psycopg2", "zmq", "confluent_kafka", "uvloop")
+
+
+def install(roots: Sequence[Path], include: Sequence[str] = ()) -> None:
+    """Rewrite the modules under `roots` and the packages in `include`, and hook HTTP. Calls add up."""
+    OWN_CODE.add(roots, include)
+    _install_once()
+    importing.rewrite_loaded()
+
+
+def uncontrolled() -> list[str]:
+    """What this process has done so far that a tape cannot hold, a sentence for each."""
+    importing.note_native_modules()
+    return gaps.listed()
+
+
+def drew_on_import() -> bool:
+    return runtime.drew_on_import
+
+
+def unload_own_modules() -> None:
+    """So that a run can import them again, and what they draw on import becomes part of it. Libraries stay warm."""
+    for name, _, _ in list(importing.own_modules((".py",))):
+        del sys.modules[name]
+    gaps.clear()
+
+
+@functools.cache
+def _install_once() -> None:
+    importing.rewrite_on_import()
+    clients = dict.fromkeys(_NATIVE_CLIENTS, _note_native) | dict.fromkeys(_ADAPTERS, _adapt)
+    importing.when_imported(clients | {"queue": queues.install})
+    sys.addaudithook(watch.on_event)
+
+
+def _adapt(name: str, module: ModuleType) -> None:
+    importlib.import_module(f"arcops.capture.http.{_ADAPTERS[name]}").install(module)
+
+
+def _note_native(name: str, _: ModuleType) -> None:
+    gaps.note(f"native code in {name}, whose connections are neither recorded nor blocked")

@@ -1,0 +1,1 @@
+"""HTTP as draws: one exchange, and an adapter for each client library."""

@@ -1,0 +1,133 @@
+"""aiohttp, as the innermost middleware of each request. The reply, live or not, is handed on as a new response."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from arcops.capture import gaps
+from arcops.capture.http.exchange import Exchange
+from arcops.capture.http.messages import Head, Request, finish, header, without
+from arcops.capture.watch import capturing
+
+_Handler = Callable[[Any], Awaitable[Any]]
+_BUFFER_BYTES = 2**16
+
+
+def install(aiohttp: Any) -> None:
+    original = aiohttp.ClientSession._request
+    if "middlewares" not in inspect.signature(original).parameters:
+        gaps.note("requests through aiohttp, which is older than 3.12")
+        return
+    reader_class = type("Reader", (_Reader, aiohttp.StreamReader), {})
+
+    @functools.wraps(original)
+    async def _request(client: Any, *args: Any, **options: Any) -> Any:
+        if capturing() is not None:
+            own, inflates = options.get("middlewares"), options.get("auto_decompress")
+            inflates = client.auto_decompress if inflates is None else inflates
+            capture = functools.partial(_middleware, aiohttp, reader_class, client, inflates)
+            options["middlewares"] = (*((client._middlewares or ()) if own is None else own), capture)
+        return await original(client, *args, **options)
+
+    aiohttp.ClientSession._request = _request
+
+
+async def _middleware(aiohttp: Any, reader: type, client: Any, inflates: bool, request: Any, handler: _Handler) -> Any:
+    if (session := capturing()) is None or "upgrade" in request.headers:
+        return await handler(request)
+    body = await request.body.as_bytes() if request.body != b"" else b""
+    asked = Request(request.method, str(request.url), list(request.headers.items()), body)
+    exchange = Exchange(session, asked, _Wire(request, body, handler, inflates), is_async=True)
+    await exchange.send()
+    head = await exchange.receive()
+    response = _empty_response(request, client)
+    headers = type(request.headers)(head.headers)
+    response.version, response.status, response.reason = aiohttp.HttpVersion11, head.status, head.reason
+    response._headers = type(request.request_info.headers)(headers)
+    response._raw_headers = tuple((name.encode(), value.encode(errors="replace")) for name, value in head.headers)
+    response._raw_cookie_headers = tuple(headers.getall("set-cookie", ())) or None
+    response._connection, response._closed = _Connection(exchange), False
+    response.content = reader(_Flow(), _BUFFER_BYTES, loop=asyncio.get_running_loop())
+    response.content.exchange = exchange
+    response.content.on_eof(response._response_eof)
+    return response
+
+
+def _empty_response(request: Any, client: Any) -> Any:
+    options = dict.fromkeys(("writer", "continue100", "timer")) | {
+        "request_info": request.request_info,
+        "traces": request._traces,
+        "loop": asyncio.get_running_loop(),
+        "session": client,
+    }
+    if "stream_writer" in inspect.signature(request.response_class.__init__).parameters:
+        options["stream_writer"] = _Flow()
+    return request.response_class(request.method, request.original_url, **options)
+
+
+class _Wire:
+    def __init__(self, request: Any, body: bytes, handler: _Handler, inflates: bool) -> None:
+        self._request, self._body, self._handler, self._inflates = request, body, handler, inflates
+        self._live: Any = None
+
+    async def send(self, request: Request) -> None:
+        if request.body != self._body:
+            await self._request.update_body(request.body)
+        if encodings := header(request.headers, "accept-encoding"):
+            self._request.headers["Accept-Encoding"] = encodings
+
+    async def receive(self) -> Head:
+        self._live = await self._handler(self._request)
+        headers = [(str(name), value) for name, value in self._live.headers.items()]
+        if self._inflates and header(headers, "content-encoding").lower() in ("gzip", "deflate", "br", "zstd"):
+            headers = without(headers, "content-encoding", "content-length")
+        return Head(self._live.status, self._live.reason or "", headers)
+
+    async def read(self) -> bytes:
+        chunk: bytes = await self._live.content.readany()
+        return chunk
+
+    async def close(self) -> None:
+        if self._live is not None:
+            self._live.release()
+
+
+class _Reader:
+    """A StreamReader that fetches a chunk only when one is wanted, so that a tape ends where the program stopped."""
+
+    exchange: Exchange
+
+    async def _wait(self: Any, _: str) -> None:
+        if chunk := await self.exchange.read():
+            self.feed_data(chunk)
+        else:
+            self.feed_eof()
+
+
+class _Connection:
+    protocol = transport = None
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._on_close: list[Callable[[], None]] = []
+        self.add_callback = self._on_close.append
+
+    def close(self) -> None:
+        finish(self._exchange.close())
+        while self._on_close:
+            self._on_close.pop()()
+
+    release = close
+
+
+class _Flow:
+    """The protocol and the writer of a response that has no socket."""
+
+    connected, _reading_paused, output_size = True, False, 0
+
+    def pause_reading(self, *_: Any, **__: Any) -> None:
+        pass
+
+    resume_reading = pause_reading

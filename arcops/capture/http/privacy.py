@@ -1,0 +1,87 @@
+"""Keeping keys in HTTP traffic off the tape: in headers, in compressed bodies, and split between chunks or events."""
+
+import json
+import re
+import zlib
+
+from arcops.capture import gaps
+from arcops.capture.http.messages import Head, Headers, header, is_event_stream
+from arcops.tape.redaction import REDACTED, redact_across, redact_pieces, register_credential, register_secret
+from arcops.tape.values import to_text
+
+ANY_ZLIB_HEADER = 47
+
+_CREDENTIAL = re.compile(
+    r"auth(?!enticate|ority)|cookie|(?<!idempotency)[-_]key$|apikey|token$|secret|password|signature"
+)
+# A provider's other headers name the account, and nothing needs them.
+_KEPT_OF_A_MODEL = re.compile(r"content-|transfer-|location|retry|request-id|ratelimit|cache|^date$")
+_WORD_LENGTH_MAX = 15  # Placeholders such as "whatever" are also words in prompts.
+_INFLATED_BYTES_MAX = 256 * 2**20
+_DATA_LINE = re.compile(rb"^(data: ?)(\{[^\r\n]*)", re.MULTILINE)
+
+
+def learn_secrets(headers: Headers) -> None:
+    for name, value in headers:
+        if _CREDENTIAL.search(name.lower()):
+            register_credential(value)
+            if len(word := value.rpartition(" ")[2]) > _WORD_LENGTH_MAX and word.isalpha():
+                register_secret(word)
+
+
+def kept_headers(headers: Headers, is_model: bool) -> list[str]:
+    learn_secrets(headers)
+    kept = [(name, value) for name, value in headers if not is_model or _KEPT_OF_A_MODEL.search(name.lower())]
+    return [f"{name}: {_without_credential(name.lower(), value)}" for name, value in kept]
+
+
+def _without_credential(name: str, value: str) -> str:
+    if name == "set-cookie":
+        return re.sub("=[^;]+", f"={REDACTED}", value, count=1)
+    return REDACTED if _CREDENTIAL.search(name) else value
+
+
+def kept_chunks(head: Head, chunks: list[bytes]) -> list[bytes]:
+    """A body with no secret keeps its exact bytes and chunks."""
+    encoding = header(head.headers, "content-encoding").lower()
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        return _redact_compressed(chunks, encoding)
+    if encoding not in ("", "identity"):
+        gaps.note(f"a reply compressed with {encoding:.20}, which could not be searched for keys")
+    return _redact_plain(chunks) if is_event_stream(head) else redact_pieces(chunks)
+
+
+def _redact_compressed(chunks: list[bytes], encoding: str) -> list[bytes]:
+    for window in (ANY_ZLIB_HEADER, -zlib.MAX_WBITS):  # Servers send deflate with and without its header.
+        try:
+            content = zlib.decompressobj(window).decompress(b"".join(chunks), _INFLATED_BYTES_MAX)
+        except zlib.error:
+            continue
+        if (cleaned := b"".join(_redact_plain([content]))) == content:
+            return chunks
+        return [zlib.compress(cleaned, wbits=zlib.MAX_WBITS + 16 * (encoding != "deflate"))]
+    return redact_pieces(chunks)
+
+
+def _redact_plain(chunks: list[bytes]) -> list[bytes]:
+    """A model that repeats a key sends it a few letters to an event."""
+    chunks = redact_pieces(chunks)
+    whole = b"".join(chunks)
+    lines = [line[2] for line in _DATA_LINE.finditer(whole)]
+    events, originals = [_event(line) for line in lines], [_event(line) for line in lines]
+    redact_across(events)
+    if events == originals:
+        return chunks
+    cleaned = iter(
+        line if event == original else to_text(event).encode()
+        for line, event, original in zip(lines, events, originals, strict=True)
+    )
+    whole = _DATA_LINE.sub(lambda line: line[1] + next(cleaned), whole)
+    return [piece for piece in re.split(rb"(?<=\n\n)", whole) if piece]
+
+
+def _event(line: bytes) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,137 @@
+"""Getting at modules: the user's as they are compiled, and HTTP clients once they have loaded.
+
+Rewritten code stays in memory. The bytecode cache only ever holds what Python itself would have put there.
+"""
+
+import gc
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from arcops.capture import gaps, runtime
+from arcops.capture.ownership import OWN_CODE, is_library
+from arcops.capture.rewrite import RUNTIME, Finish, Rewritten, rewrite
+from arcops.entropy.question import short_path
+
+OnImport = Callable[[str, ModuleType], None]
+
+_compiled: dict[tuple[str, str, bytes], Rewritten | None] = {}
+
+
+def rewritten(module: str, file: str, finish: Finish | None = None) -> Rewritten | None:
+    """None if the file draws nothing."""
+    OWN_CODE.files[file] = None
+    key = (Path(file).stem if module == "__main__" else module, file, Path(file).read_bytes())
+    if key not in _compiled:
+        try:
+            _compiled[key] = rewrite(key[2], file, key[0], finish)
+        except Exception as error:  # Python has accepted the file, so the program must still run.
+            _compiled[key] = None
+            gaps.note(f"everything in {short_path(file)}, which could not be rewritten ({type(error).__name__})")
+    return _compiled[key]
+
+
+def rewrite_on_import() -> None:
+    """In the loader, not a finder, so that it covers runpy and spec_from_file_location, and displaces no other hook."""
+    original = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        code = original(loader, name)
+        if OWN_CODE.has(loader.name, loader.path):
+            result = rewritten(loader.name, loader.path)
+            return code if result is None else result.code
+        if not is_library(loader.path) and "." not in loader.name:
+            gaps.note(f"{loader.name}, which is outside the project's folder; add --include {loader.name}")
+        return code
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+
+def own_modules(endings: tuple[str, ...]) -> Iterator[tuple[str, str, ModuleType]]:
+    for name, module in list(sys.modules.items()):
+        # Not getattr: a lazy module would load.
+        file = object.__getattribute__(module, "__dict__").get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(endings) and (file in OWN_CODE.files or OWN_CODE.has(name, file)):
+            yield name, file, module
+
+
+def note_native_modules() -> None:
+    for name, _, _ in own_modules(tuple(EXTENSION_SUFFIXES)):
+        gaps.note(f"native code in {name}")
+
+
+def rewrite_loaded(finish_for: Callable[[ModuleType], Finish | None] | None = None) -> None:
+    """Give the functions of modules that are already loaded their rewritten code.
+
+    `finish_for` repeats what another loader did to a module, as pytest does to `assert`. Without it, those are left.
+    """
+    replacements: dict[tuple[str, str, int], CodeType] = {}
+    for name, file, module in own_modules((".py",)):
+        finish = finish_for(module) if finish_for else None
+        plain = type(module.__loader__) is SourceFileLoader
+        if file in OWN_CODE.files or not (plain or finish) or not Path(file).is_file():
+            continue
+        if (result := rewritten(name, file, finish)) is not None:
+            vars(module)[RUNTIME] = runtime
+            codes = list(_nested(result.code))
+            counts = Counter(map(_identity, codes))
+            replacements |= {_identity(code): code for code in codes if counts[_identity(code)] == 1}
+            for what, line in result.at_import:
+                gaps.note(f"{what} at {short_path(file)}:{line}, whose module was imported before capture began")
+    # arcops: ignore[identity] -- every match is replaced, in whatever order it is found
+    for function in gc.get_objects() if replacements else ():
+        code = replacements.get(_identity(function.__code__)) if type(function) is FunctionType else None
+        if code is not None and code.co_freevars == function.__code__.co_freevars:
+            function.__code__ = code
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _identity(code: CodeType) -> tuple[str, str, int]:
+    return code.co_filename, code.co_qualname, code.co_firstlineno
+
+
+def when_imported(actions: Mapping[str, OnImport]) -> None:
+    for name, action in actions.items():
+        if name in sys.modules:
+            action(name, sys.modules[name])
+    sys.meta_path.insert(0, _Finder(actions))
+
+
+class _Finder:
+    def __init__(self, actions: Mapping[str, OnImport]) -> None:
+        self._actions = actions
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self._actions:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Notifying(spec, self._actions[name])  # type: ignore[assignment]
+        return spec
+
+
+class _Notifying:
+    """Stands in for a loader until its module runs."""
+
+    def __init__(self, spec: ModuleSpec, action: OnImport) -> None:
+        self._spec, self._action = spec, action
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        self._action(self._spec.name, module)

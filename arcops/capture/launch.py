@@ -1,0 +1,130 @@
+"""Running a user's Python command under capture."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from arcops.entropy import system
+from arcops.errors import ArcopsError
+
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?|py(\.exe)?", re.IGNORECASE)
+_OPTIONS = re.compile(r"-(?P<flags>[bBdEiIOPqRsSuvx]*)(?:(?P<name>[cmWX])(?P<value>.*))?", re.DOTALL)
+_HASH_SEEDS = 2**32
+_EXAMPLE = "such as `-- python agent.py` or `-- python -m agent`"
+
+
+def launch(
+    command: Sequence[str],
+    setup: str,
+    argument: Any,
+    *,
+    include: Sequence[str] = (),
+    hash_seed: int | str | None = None,
+    quiet_input: bytes | None = None,
+    timeout_s: float | None = None,
+) -> "subprocess.CompletedProcess[bytes]":
+    """Run `command` inside `setup(argument)`, a context manager of arcops's own that yields the running Session.
+
+    The session's `end` is given `exit` and `output`, and every header made in the child has `command` and `include`.
+    If the run fails, the child says why and exits 1 for a mismatch, 2 for bad input. With `quiet_input` it reads that,
+    and its output is collected. Raises subprocess.TimeoutExpired after `timeout_s`.
+    """
+    interpreter, program = _split(list(command))
+    job = {"command": list(command), "program": program, "setup": setup, "argument": argument, "include": list(include)}
+    environment = os.environ | {"PYTHONHASHSEED": _hash_seed(hash_seed)}
+    # arcops: ignore[id] -- a scratch folder, whose name only the child process is told
+    with tempfile.TemporaryDirectory(prefix="arcops-") as folder:
+        path = Path(folder, "job.json")
+        path.write_text(json.dumps(job), encoding="ascii")
+        line = [*interpreter, _BOOTSTRAP, str(path)]
+        if quiet_input is not None:
+            return subprocess.run(
+                line, env=environment, input=quiet_input, capture_output=True, timeout=timeout_s, check=False
+            )
+        with subprocess.Popen(line, env=environment) as child, _passing_signals(child):
+            try:
+                return subprocess.CompletedProcess(line, child.wait(timeout_s))
+            finally:
+                child.kill()
+
+
+def shell_status(done: "subprocess.CompletedProcess[bytes]") -> int:
+    return done.returncode if done.returncode >= 0 else 128 - done.returncode
+
+
+def _hash_seed(given: int | str | None) -> str:
+    """Always a number, so that the tape can name it."""
+    chosen = str(os.environ.get("PYTHONHASHSEED", "") if given is None else given)
+    return (
+        chosen
+        if chosen.isdecimal() and int(chosen) < _HASH_SEEDS
+        else str(system.fresh_rng().randrange(1, _HASH_SEEDS))
+    )
+
+
+def _split(command: list[str]) -> tuple[list[str], list[str]]:
+    """The words that start the interpreter, and the program: `-m`, `-c` or `script`, its name, then its arguments."""
+    if not command:
+        raise ArcopsError(f"There is no program to run. Put its command last, {_EXAMPLE}.")
+    if not _is_python(command[0]) and (interpreter := _interpreter_of(command[0])):
+        return interpreter, ["script", shutil.which(command[0]) or command[0], *command[1:]]
+    if shutil.which(command[0]) is None:
+        raise ArcopsError(f"Cannot run {shlex.quote(command[0])}: there is no such program. Check its name and PATH.")
+    # What comes before the interpreter, such as `uv run` or `env`, still starts it.
+    position = next((at + 1 for at, word in enumerate(command) if _is_python(word)), len(command))
+    while position < len(command) and (option := _OPTIONS.fullmatch(command[position])) and option[0] != "-":
+        rest = [option["value"], *command[position + 1 :]] if option["value"] else command[position + 1 :]
+        if option["name"] in ("c", "m") and rest:
+            flags = [f"-{option['flags']}"] if option["flags"] else []
+            return [*command[:position], *flags], [f"-{option['name']}", *rest]
+        position += 2 if option["name"] and not option["value"] else 1
+    if position >= len(command) or command[position].startswith("-"):
+        raise ArcopsError(f"Cannot capture `{shlex.join(command)}`: it names no Python program. Give one, {_EXAMPLE}.")
+    return command[:position], ["script", *command[position:]]
+
+
+def _is_python(word: str) -> bool:
+    return _PYTHON.fullmatch(os.path.basename(word)) is not None
+
+
+def _interpreter_of(script: str) -> list[str] | None:
+    with contextlib.suppress(OSError, ValueError), open(shutil.which(script) or script, "rb") as file:
+        first_line = os.fsdecode(file.readline(1024))
+        if first_line.startswith("#!") and any(map(_is_python, words := shlex.split(first_line[2:]))):
+            return words
+    return [sys.executable] if script.endswith(".py") else None
+
+
+@contextlib.contextmanager
+def _passing_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
+    def pass_on(number: int, _: object) -> None:
+        if number != signal.SIGINT or not _terminal_interrupts_both():
+            child.send_signal(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, pass_on) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _terminal_interrupts_both() -> bool:
+    if sys.platform == "win32":
+        return True
+    with contextlib.suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

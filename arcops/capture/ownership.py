@@ -1,0 +1,56 @@
+"""Which code is the user's own, and so is rewritten."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from types import FrameType
+
+from arcops.entropy.question import short_path
+from arcops.errors import ArcopsError
+
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages", "__pypackages__")
+_NEVER = (Path(__file__).resolve().parents[1], Path(os.__file__).resolve().parent)
+
+
+class OwnCode:
+    def __init__(self) -> None:
+        self._roots: list[Path] = []
+        self._packages: list[str] = []
+        self.files: dict[str, None] = {}  # Those that were loaded, as their code objects name them.
+
+    def add(self, roots: Sequence[Path], include: Sequence[str]) -> None:
+        for name in include:
+            if not all(part.isidentifier() for part in name.split(".")):
+                raise ArcopsError(f"Cannot include {name!r}: give the name that you import, such as langchain_core.")
+            if name.partition(".")[0] in (*sys.stdlib_module_names, "arcops"):
+                raise ArcopsError(f"Cannot include {name}: capture runs on it. Include the package that calls it.")
+        self._roots = list(dict.fromkeys([*self._roots, *(Path(root).resolve() for root in roots)]))
+        self._packages = list(dict.fromkeys([*self._packages, *include]))
+
+    def has(self, module: str, file: str) -> bool:
+        if any(f"{module}.".startswith(f"{package}.") for package in self._packages):
+            return True
+        if is_library(file):
+            return False
+        # Both forms, since either the project's folder or a file in it may be a link.
+        places = (Path(file).resolve(), Path(file).parent.resolve())
+        return any(place.is_relative_to(root) for place in places for root in self._roots)
+
+    def place(self) -> str | None:
+        """The file and line where the user's code made the call that is now running, if it is on this stack."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame.f_code.co_filename not in self.files:
+            frame = frame.f_back
+        return None if frame is None else f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+@functools.cache
+def is_library(file: str) -> bool:
+    if any(folder in file and folder in PurePath(file).parts for folder in _LIBRARY_FOLDERS):
+        return True
+    return any(Path(file).resolve().is_relative_to(folder) for folder in _NEVER)
+
+
+OWN_CODE = OwnCode()

@@ -1,0 +1,92 @@
+"""An audit hook that sees what goes round capture. In a replay it stops a connection before it is made."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from arcops.capture import gaps
+from arcops.capture.ownership import OWN_CODE
+from arcops.entropy import lanes
+from arcops.entropy.session import Session, ambient
+from arcops.errors import ReplayMismatch
+
+_LOCAL_PLUMBING = ("multiprocessing.", "logging.")
+_ASK_ABOUT_THE_MACHINE = ("platform", "ctypes.util", "uuid")
+
+# Under pytest, only marked tests are captured, so that a door test is the same whichever tests ran before it.
+only_these: list[Session] | None = None
+_offline_parent: Session | None = None
+
+
+def capturing() -> Session | None:
+    """The active run, unless this is the inside of a live call, which is recorded as a whole."""
+    session = ambient()
+    if session is None or not session.observed or session.lane().inside:
+        return None
+    return session if only_these is None or session in only_these else None
+
+
+def on_event(event: str, args: tuple[Any, ...]) -> None:
+    if event in _WATCHED and (session := capturing() or _offline_parent) is not None:
+        _WATCHED[event](session, args)
+
+
+def _on_connect(session: Session, args: tuple[Any, ...]) -> None:
+    address = args[1]
+    if isinstance(address, tuple):
+        _went_round(session, ":".join(map(str, address[:2])))
+    elif address and not sys._getframe(2).f_globals.get("__name__", "").startswith(_LOCAL_PLUMBING):
+        _went_round(session, os.fsdecode(address))
+
+
+def _on_look_up(session: Session, args: tuple[Any, ...]) -> None:
+    """With no network, the look-up would fail first and hide the connection that was to follow."""
+    host, port = args[:2]
+    if host and port and session.supplier.offline:
+        _went_round(session, f"{os.fsdecode(host)}:{port}")
+
+
+def _went_round(session: Session, address: str) -> None:
+    if not session.supplier.offline:
+        gaps.note_here(f"a connection to {address}", "which is not recorded and which replay will block")
+        return
+    place = OWN_CODE.place()
+    session.fail(
+        ReplayMismatch(
+            f"Blocked a connection to {address}{f' at {place}' if place else ''}: it is not on the tape, and replay "
+            "never goes live. Mark the function that makes it with @arcops.effect, and record again."
+        )
+    )
+
+
+def _on_subprocess(_: Session, args: tuple[Any, ...]) -> None:
+    frame: Any = sys._getframe(2)
+    while frame.f_back is not None and frame.f_globals.get("__name__") == "subprocess":
+        frame = frame.f_back
+    if frame.f_globals.get("__name__") not in _ASK_ABOUT_THE_MACHINE:
+        gaps.note_here(f"the subprocess {os.path.basename(os.fsdecode(args[0] or args[1]))}")
+
+
+def _leave_run() -> None:
+    """A forked child shares the tape's file, and its lines would break the parent's."""
+    global _offline_parent
+    if (session := ambient()) is not None:
+        _offline_parent = session if session.supplier.offline else None
+        lanes.leave()
+
+
+_WATCHED: dict[str, Callable[[Session, tuple[Any, ...]], None]] = {
+    "socket.connect": _on_connect,
+    "socket.sendto": _on_connect,
+    "socket.getaddrinfo": _on_look_up,
+    "subprocess.Popen": _on_subprocess,
+    "os.exec": _on_subprocess,
+    "os.posix_spawn": _on_subprocess,
+    "os.system": lambda *_: gaps.note_here("a shell command"),
+    "os.fork": lambda *_: gaps.note_here("a forked process"),
+    "builtins.input": lambda *_: gaps.note_here(gaps.STANDARD_INPUT),
+}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_run)
