@@ -1,0 +1,200 @@
+"""A ladder's figures in plain sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from arcops.entropy.sources import Selection, unknown_name_message
+from arcops.ladder.census import Census, sites_closed
+from arcops.ladder.plan import Plan
+from arcops.ladder.result import MEASURES, LadderResult, Rung, Site
+from arcops.stats.estimate import Estimate
+from arcops.stats.wording import counted, percent, signed_points
+
+_SITES_NAMED = 3
+_FEW_INPUTS = 6
+_SUBJECTS = {"decisions": "decisions", "outcome": "the outcome", "text": "text"}
+_MEANINGS = {
+    "sampling": "Send temperature 0 and a seed.",
+    "serving": "That part is the endpoint's own: only reusing its answers removes it.",
+}
+
+
+def verdict(result: LadderResult, plan: Plan, stopped: str | None) -> str:
+    first, label = result.rungs[0], "On the simulated model, t" if result.conditions.simulated else "T"
+    made = sum(rung.runs for rung in (*result.rungs, *result.views))
+    parts = []
+    if not result.complete:
+        parts.append(f"Stopped early, because {(stopped or 'runs are missing').rstrip('.')}.")
+        parts.append(f"The figures rest on {made:,} of {plan.total:,} runs. The same command resumes.")
+    if not any_finished(result):
+        return " ".join([*parts, "No run finished, so nothing was measured." + "".join(_commonest_failure(result))])
+    if result.leaks:
+        leak = result.leaks[0]
+        parts.append(
+            f"Entropy goes round the door: with every source closed, runs still differ on "
+            f"{counted(len(result.leaks), 'input')}, first at step '{leak.step}' of input {leak.input}."
+        )
+    if first.agreement.decisions.n:
+        parts.append(f"{label}wo runs of one input make the same decisions {percent(first.agreement.decisions)} of")
+        parts.append("the time.")
+    if first.errors:
+        parts.append(f"That counts {first.errors:,} of {counted(first.runs, 'run')} that crashed or timed out.")
+    if first.flip_set:
+        parts.append(f"Of {counted(first.steps, 'step')}, {len(first.flip_set):,} can flip.")
+    elif first.outcome_pair is not None:
+        parts.append(f"They reach the same outcome {percent(first.agreement.outcome)} of the time.")
+    if not result.leaks and _leak_checked(result.rungs[-1]):
+        parts.append("The leak check passed.")
+    return " ".join(parts)
+
+
+def any_finished(result: LadderResult) -> bool:
+    return any(rung.runs > rung.errors for rung in result.rungs)
+
+
+def _leak_checked(last: Rung) -> bool:
+    return any(agreeing for agreeing, _ in last.pairs)
+
+
+def _commonest_failure(result: LadderResult) -> Iterator[str]:
+    for failure in result.failures[:1]:
+        yield f" The commonest cause: {failure.error}"
+
+
+def advice(result: LadderResult) -> tuple[str, ...]:
+    """On decisions, and on the outcome too where that tells another story. On text only if nothing else varies."""
+    first = result.rungs[0]
+    varying = [name for name in MEASURES if any(_varies(rung, name) for rung in result.rungs)]
+    if not any_finished(result) or not first.agreement.decisions.n:
+        return ()
+    if not varying:
+        return ("No two finished runs differed, so there is nothing to close.",)
+    sentences = list(_on_measure(result, varying[0]))
+    if varying[0] == "decisions" and first.agreement.outcome.estimate < first.agreement.decisions.estimate:
+        sentences += _gains(result, "outcome")
+    elif varying[0] != "decisions":
+        sentences.insert(0, f"The decisions never differed, but {_SUBJECTS[varying[0]]} did.")
+    return tuple(sentences)
+
+
+def _varies(rung: Rung, measure: str) -> bool:
+    if measure == "decisions":
+        return bool(rung.flip_set)
+    if measure == "outcome":
+        return rung.outcome_pair is not None
+    return rung.agreement.text.estimate < rung.agreement.outcome.estimate
+
+
+def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
+    gains = list(_gains(result, measure))
+    yield from gains or [_without_a_clear_rung(result, measure)]
+    yield from _layers(result, measure)
+    flat, unused = [], []
+    for rung in result.rungs[1:]:
+        change = rung.changes[measure]
+        if not _newly_closed(result, rung):
+            unused.append(rung.name)
+        elif not change.measurable:
+            flat.append(rung.name)
+        elif change.gain.estimate < 0:
+            pins = f"Averaged over frozen values, its gain is {signed_points(rung.pinned.gain)}." if rung.pinned else ""
+            yield (
+                f"Closing {rung.name} lowered agreement: {signed_points(change.gain)}. One frozen value can be an "
+                f"unlucky one. {pins or 'Use --pins to average over others.'}"
+            )
+    if flat and gains:
+        yield (
+            f"Closing {_listed(flat)} made no measurable difference at that point in the order. "
+            "An open source can hide another: `--views except` tests each with all the others closed."
+        )
+    if unused:
+        yield f"The agent draws nothing from {_listed(unused, 'or')}."
+
+
+def _without_a_clear_rung(result: LadderResult, measure: str) -> str:
+    """Several sources can matter together while no one rung stands out from the noise."""
+    rising = [r for r in result.rungs[1:] if _newly_closed(result, r) and r.changes[measure].gain.estimate > 0]
+    best = max(rising, key=lambda rung: rung.changes[measure].gain.estimate, default=None)
+    lead = f" The largest gain was at {best.name}: {signed_points(best.changes[measure].gain)}." if best else ""
+    return f"No one rung raised agreement on {_SUBJECTS[measure]} measurably.{lead} More inputs or runs may tell."
+
+
+def _layers(result: LadderResult, measure: str) -> Iterator[str]:
+    """Whether it is enough to close the model, as people try first."""
+    views = {view.name: view.changes[measure] for view in result.views}
+    alone, both = views.get("model alone"), views.get("harness and model")
+    if alone and both and both.measurable and both.gain.estimate > alone.gain.high:
+        yield (
+            f"Closing the model alone gains {signed_points(alone.gain)}. "
+            f"With the harness closed too, the gain is {signed_points(both.gain)}."
+        )
+
+
+def _gains(result: LadderResult, measure: str) -> Iterator[str]:
+    changes = ((rung, rung.changes[measure]) for rung in result.rungs[1:] if _newly_closed(result, rung))
+    gains = [(rung, change.gain) for rung, change in changes if change.measurable and change.gain.estimate > 0]
+    # Reuse is a check and seldom a remedy, so it is never the first advice while there is another.
+    gains.sort(key=lambda gain: (gain[0].name == "serving", -gain[1].estimate))
+    for rank, (rung, gain) in enumerate(gains):
+        yield _gain_sentence(result, rung, gain, measure, is_first=rank == 0)
+
+
+def _gain_sentence(result: LadderResult, rung: Rung, gain: Estimate, measure: str, *, is_first: bool) -> str:
+    lead = f"Close {rung.name} first" if is_first else f"Then {rung.name}"
+    if rung.name == "serving" and is_first:
+        lead = "Only serving matters measurably"
+    scope = "" if gain.excludes_zero else " on these inputs"
+    where = _MEANINGS.get(rung.name) or f"It is drawn at {_named(_newly_closed(result, rung))}."
+    before = next(each for each in result.rungs if each.name == rung.against)
+    given = f", with the rungs up to {before.name} closed" if before.sources_closed else ""
+    return f"{lead}: it raises agreement on {_SUBJECTS[measure]}{scope} by {signed_points(gain)}{given}. {where}"
+
+
+def _newly_closed(result: LadderResult, rung: Rung) -> list[Site]:
+    before = next(each for each in result.rungs if each.name == rung.against)
+    already = dict.fromkeys(sites_closed(result.sites, before.closed))
+    return [site for site in sites_closed(result.sites, rung.closed) if site not in already]
+
+
+def _named(sites: list[Site]) -> str:
+    names = list({site.site: f"'{site.site}' ({site.source}, {site.at})" for site in sites}.values())
+    more = [counted(len(names) - _SITES_NAMED, "other site")] if len(names) > _SITES_NAMED else []
+    return _listed(names[:_SITES_NAMED] + more)
+
+
+def _listed(names: Sequence[str], joiner: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if len(names) > 1 else names[0]
+
+
+def notes(result: LadderResult, census: Census, plan: Plan, *, output_decides: bool) -> tuple[str, ...]:
+    """What a reader needs to know before trusting the figures."""
+    if not any_finished(result):
+        return ()
+    sites = [site.site for site in result.sites]
+    named = Selection.of([*(name for rung in result.rungs for name in rung.closed), *plan.stubs])
+    said = [unknown_name_message(name, sites) for name in named.unmatched(sites)]
+    if output_decides:
+        said.append("The agent named no decision and its model called no tool, so its output is its one decision.")
+    if not sites:
+        remedy = "Check that it calls its model over HTTP." if plan.target.capture else "Use the door, or --capture."
+        said.append(f"The agent made no draw at all. {remedy}")
+    if len(plan.inputs) < _FEW_INPUTS:
+        said.append(f"Intervals are over inputs, so with {counted(len(plan.inputs), 'input')} they are wide.")
+    if failed := census.totals["runs"] - census.totals["finished"]:
+        said.append(f"{counted(failed, 'run')} crashed or timed out. Such a run agrees with no other.")
+    if census.totals["writes"]:
+        said.append(f"The runs made {counted(census.totals['writes'], 'call')} that write. --stub-writes skips them.")
+    return (*said, *_endpoint_notes(result, census))
+
+
+def _endpoint_notes(result: LadderResult, census: Census) -> Iterator[str]:
+    for name in ("provider", "fingerprint"):
+        if len(served := census.served(name)) > 1:
+            yield f"The endpoint's {name} was not the same throughout: {_listed(served)}."
+    for state in census.served("pin"):
+        if state != "held":
+            yield f"The provider pin was {state} in some calls."
+    last = result.rungs[-1]
+    if result.complete and not (result.leaks or last.errors) and last.agreement.decisions.estimate < 1:
+        yield "Some runs of the last rung differ because they met faults, which are never reused. That is no leak."
+    for item in census.uncontrolled:
+        yield f"Not controlled: {item}"

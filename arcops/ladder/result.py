@@ -1,0 +1,213 @@
+"""What a ladder measured. docs/ladder.md defines each figure."""
+
+from dataclasses import dataclass
+
+from arcops.conditions import Conditions
+from arcops.results import Result
+from arcops.stats.estimate import Estimate
+
+MEASURES = ("decisions", "outcome", "text")
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How often two runs of one input are identical in each of three respects."""
+
+    text: Estimate
+    decisions: Estimate
+    outcome: Estimate
+
+
+@dataclass(frozen=True)
+class Change:
+    """A gain in one kind of agreement. `better` and `worse` count inputs, and `p` is corrected for the other rungs."""
+
+    gain: Estimate
+    better: int
+    worse: int
+    p: float
+    measurable: bool
+
+
+@dataclass(frozen=True)
+class Side:
+    """One run of a pair: its decisions as (step, action) and its output, both shortened, and its tape."""
+
+    decisions: tuple[tuple[str, str], ...]
+    output: str
+    tape: str | None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two runs of one input, alike before decision number `parts_at`. `blame` is the command that finds the cause."""
+
+    input: int
+    parts_at: int
+    a: Side
+    b: Side
+    blame: str | None
+
+
+@dataclass(frozen=True)
+class StepRate:
+    """One step of one input. Of `n` runs that could be compared there, `flips` left the usual action.
+
+    `occurrence` tells apart the uses of one name in a run, and `position` counts the decisions before this one.
+    `margin` is the median over the runs. `actions` are the commonest ones, each with its number of runs.
+    """
+
+    input: int
+    step: str
+    occurrence: int
+    position: int
+    rate: float
+    low: float
+    high: float
+    flips: int
+    n: int
+    margin: float | None
+    actions: tuple[tuple[str, int], ...]
+    pair: Pair | None = None
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """Over diverged pairs: the edit distance between their decisions, and how much changed after the first flip.
+
+    `later_prompts` and `later_decisions` are shares of the later steps. `depths` holds (depth, number of pairs).
+    """
+
+    depth: Estimate | None
+    pairs: int
+    later_prompts: Estimate | None
+    later_decisions: Estimate | None
+    depths: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class MarginBand:
+    """A band set on half of the runs and tried on the other half, where it flags steps from one run's margins.
+
+    `over_flagging` is the number of steps flagged for each that flips. A step with no margin is `unknown`, and flagged.
+    """
+
+    band: float
+    steps: int
+    flipping: int
+    flagged: int
+    found: int
+    unknown: int
+    recall: Estimate | None
+    over_flagging: float | None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """Agreement on decisions with the closed sources frozen at other, arbitrary values: one figure a pin.
+
+    `gain` is that of `mean` over the rung before, likewise averaged.
+    """
+
+    values: tuple[float, ...]
+    mean: Estimate
+    low: float
+    high: float
+    gain: Estimate
+
+
+@dataclass(frozen=True)
+class Rung:
+    """The runs made with `closed` closed. Its gains are over the rung named by `against`; `gain` is in decisions.
+
+    `errors` counts crashes and `timeouts` alike. `pairs` holds, for each input, its agreeing and its total pairs of
+    runs by decisions: `agreement.decisions` is the mean of their ratios, over inputs that have a pair.
+    `steps` counts the steps that could be compared, and `step_stability` is the mean of one minus their flip rates.
+    `outcome_pair` shows two runs that decided alike and still ended differently.
+    """
+
+    name: str
+    closed: tuple[str, ...]
+    sources_closed: int
+    against: str | None
+    runs: int
+    errors: int
+    timeouts: int
+    agreement: Agreement
+    gain: Estimate
+    better: int
+    worse: int
+    changes: dict[str, Change]
+    pairs: tuple[tuple[int, int], ...]
+    accuracy: Estimate | None
+    cascade: Cascade
+    flip_set: tuple[StepRate, ...]
+    steps: int
+    step_stability: float | None
+    margin_band: MarginBand | None
+    outcome_pair: Pair | None
+    model_calls: int
+    reuse_rate: float | None
+    pinned: Pinned | None
+
+
+@dataclass(frozen=True)
+class Leak:
+    """Two runs that differ with everything closed. `step` is the first that differs, or "output".
+
+    If a request differed before that, `site`, `at` and `path` say where.
+    """
+
+    input: int
+    step: str
+    site: str | None
+    at: str | None
+    path: str | None
+    message: str
+    pair: Pair
+
+
+@dataclass(frozen=True)
+class Site:
+    site: str
+    source: str
+    at: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One kind of crash or time-out, with the first input that met it."""
+
+    error: str
+    runs: int
+    input: int
+    tape: str | None
+
+
+@dataclass(frozen=True)
+class LadderResult(Result):
+    """`rungs` close sources cumulatively, and the last is the leak check. `views` are the other sets that were run.
+
+    `inputs` are shortened. `steps` has every step of the first rung, flipping or not. `sources` counts those that the
+    agent draws from, with each set iteration as one. A ladder that is not `complete` was stopped early.
+    """
+
+    KIND = "ladder"
+
+    target: str
+    command: str
+    inputs: tuple[str, ...]
+    runs_per_input: int
+    complete: bool
+    sources: int
+    rungs: tuple[Rung, ...]
+    views: tuple[Rung, ...]
+    steps: tuple[StepRate, ...]
+    leaks: tuple[Leak, ...]
+    failures: tuple[Failure, ...]
+    sites: tuple[Site, ...]
+    folder: str
+    conditions: Conditions
+    advice: tuple[str, ...]
+    notes: tuple[str, ...]
+    verdict: str

@@ -1,0 +1,157 @@
+"""The far side of a Worker: import the agent once, then run each job in a fork of this process.
+
+Where forking is unsafe or absent, the job runs here and the process ends, so that the next job gets a new one.
+"""
+
+import _thread
+import contextlib
+import gc
+import importlib
+import json
+import os
+import signal
+import stat
+import sys
+import sysconfig
+import threading
+import traceback
+from typing import IO, Any, NoReturn
+
+from arcops.entropy import system
+from arcops.errors import ArcopsError
+from arcops.runner.targets import Function, Target
+
+_PARENT_CHECK_S = 0.5
+_DESCRIPTORS_CHECKED = 256
+_LIBRARY_FOLDERS = (
+    *(os.path.join(sysconfig.get_path(name), "") for name in ("stdlib", "purelib", "platlib")),
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
+)
+
+importing_agent = False
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS) or "site-packages" in file
+
+
+def main() -> None:
+    global importing_agent
+    requests, replies = _take_pipes()
+    spec, capture, include = json.loads(requests.readline())
+    target, rng_before = Target(spec, capture, tuple(include)), system.global_rng_state()
+    sys.argv, importing_agent = [spec.rpartition(":")[0]], True
+    try:
+        agent = target.load()
+    except ArcopsError as error:
+        _send(replies, {"refused": str(error)})
+        os._exit(0)
+    importing_agent = False
+    # Python reseeds `random` in every fork, which would undo a seed that the agent's module set.
+    rng = system.global_rng_state()
+    _send(replies, {"ready": True})
+    for line in requests:
+        request = json.loads(line)
+        module, _, name = request["job"].partition(":")
+        job = getattr(importlib.import_module(module), name)
+        if _can_fork():
+            _preload(request["preload"])
+        forked = _can_fork()
+        gc.freeze()  # Or each fork's collector would copy every page that it visits.
+        if not forked:
+            # Below `threading`, so that an agent which joins every thread does not wait for this one.
+            _thread.start_new_thread(_end_with_coordinator, (requests.fileno(),))
+        if not forked or not (child := os.fork()):
+            if rng != rng_before:
+                system.restore_global_rng(rng)
+            _work(replies, job, agent, request["argument"], target, forked=forked)
+        _send(replies, {"exit": _wait_for(child)})
+    os._exit(0)
+
+
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Keep the standard streams for the protocol, out of reach of an agent that prints or reads."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    return requests, replies
+
+
+def _send(replies: IO[bytes], message: dict[str, Any]) -> None:
+    replies.write(b"\n%s\n" % json.dumps(message).encode())  # The first line end closes a line that a kill cut short.
+    replies.flush()
+
+
+def _can_fork() -> bool:
+    """A fork has none of its parent's threads, and would share its connections. macOS's libraries forbid it."""
+    # arcops: ignore[scheduling] -- chooses between a fork and a spawn, which give the same run
+    if sys.platform != "linux" or os.environ.get("ARCOPS_NO_FORK") or threading.active_count() > 1:
+        return False
+    descriptors = map(int, sorted(os.listdir("/dev/fd"))[:_DESCRIPTORS_CHECKED])
+    return not any(map(_is_socket, descriptors))
+
+
+def _is_socket(descriptor: int) -> bool:
+    try:
+        return stat.S_ISSOCK(os.fstat(descriptor).st_mode)
+    except OSError:  # The one that the listing itself used.
+        return False
+
+
+def _preload(modules: list[str]) -> None:
+    """SDKs import much of themselves on first use, which every fork would otherwise pay for again."""
+    for name in modules:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def _work(replies: IO[bytes], job: Function, agent: Function, argument: Any, target: Target, forked: bool) -> NoReturn:
+    loaded, environment = len(sys.modules), dict(os.environ)
+    try:
+        reply = {"value": job(agent, argument), "forked": forked}
+        # A library imported after the run changed the environment may depend on that change.
+        if forked and len(sys.modules) > loaded and environment == dict(os.environ):
+            reply["imported"] = _libraries(list(sys.modules.items())[loaded:], target.include)
+        _send(replies, reply)
+    except ArcopsError as error:
+        _send(replies, {"refused": str(error)})
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    finally:
+        os._exit(0)  # At once: threads that the run left behind must not hold up the next.
+
+
+def _libraries(modules: list[tuple[str, Any]], captured: tuple[str, ...]) -> list[str]:
+    files = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in modules)
+    return [
+        name for name, file in files if isinstance(file, str) and is_library(file) and not name.startswith(captured)
+    ]
+
+
+def _end_with_coordinator(requests: int) -> None:
+    """A run that was not forked has no parent here to end it. Its pipe closes when the coordinator dies."""
+    while os.read(requests, 1):
+        pass
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+def _wait_for(child: int) -> int:
+    """The child's exit status. If the coordinator is killed meanwhile, a run that hangs must not live on."""
+    parent = os.getppid()
+
+    def check_parent(*_: object) -> None:
+        if os.getppid() != parent:
+            os.killpg(0, signal.SIGKILL)
+
+    previous = signal.signal(signal.SIGALRM, check_parent)
+    # arcops: ignore[scheduling] -- the timer only checks that the coordinator is alive
+    signal.setitimer(signal.ITIMER_REAL, _PARENT_CHECK_S, _PARENT_CHECK_S)
+    status = os.waitpid(child, 0)[1]
+    # arcops: ignore[scheduling] -- stops that timer
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+    return os.waitstatus_to_exitcode(status)

@@ -1,0 +1,151 @@
+"""Finding the function that a user names as `module:function` or `file.py:function`."""
+
+import difflib
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from arcops.errors import ArcopsError
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    """An agent by name. With `capture` it is a plain `run(task)`, and `include` names libraries to capture as well."""
+
+    spec: str
+    capture: bool = False
+    include: tuple[str, ...] = ()
+
+    def load(self) -> Function:
+        """The agent in the form `agent(door, *args)`. With `capture` this changes the process for good."""
+        if not self.capture:
+            return load_function(self.spec)
+        from arcops.capture import hooks  # Loaded late: door agents need neither it nor the linter.
+
+        hooks.install(_source_roots(self.spec), self.include)
+        plain = load_function(self.spec)
+        if not hooks.drew_on_import():
+            return lambda _door, *args: plain(*args)
+
+        def imported_again(_door: Any, *args: Any) -> Any:
+            hooks.unload_own_modules()
+            return load_function(self.spec)(*args)
+
+        return imported_again
+
+    def check_takes_an_input(self) -> None:
+        function = load_function(self.spec)
+        if _accepts(function, 1 if self.capture else 2):
+            return
+        if _accepts(function, 2 if self.capture else 1):
+            remedy = "It seems to take the door, so leave out --capture." if self.capture else "Add --capture."
+        else:
+            remedy = "Wrap it in a function that has that form."
+        form = "run(task)" if self.capture else "agent(door, task)"
+        raise ArcopsError(f"{self.spec} takes {inspect.signature(function)}, and cannot be called as {form}. {remedy}")
+
+
+def _accepts(function: Function, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Native code may have no signature to read.
+        pass
+    return True
+
+
+def load_function(spec: str | Function) -> Function:
+    if callable(spec):
+        return spec
+    source, name = _parts(spec)
+    found: Any = _import(spec, source)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            guess = "".join(f" Did you mean '{each}'?" for each in difflib.get_close_matches(part, dir(found), 1))
+            raise ArcopsError(f"Cannot load {spec}: {source} has no '{name}'.{guess or ' Check the name.'}")
+        found = getattr(found, part)
+    if not callable(found):
+        raise ArcopsError(f"{spec} is a {type(found).__name__}, not a function. Name a function.")
+    function: Function = found
+    return function
+
+
+def spec_of(function: str | Function) -> str:
+    """The name by which another process can find `function`."""
+    if isinstance(function, str):
+        return function
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    names = [name for name, value in vars(module).items() if value is function] if module else []
+    if not (module and names and getattr(module, "__file__", None)):
+        raise ArcopsError(
+            f"{function!r:.80} cannot be found from another process, and each run has its own. "
+            "Define it at the top level of a file, or name it as 'file.py:function'."
+        )
+    return f"{module.__file__}:{names[0]}"
+
+
+def _parts(spec: str) -> tuple[str, str]:
+    source, _, name = spec.rpartition(":")
+    if not source or not all(part.isidentifier() for part in name.split(".")):
+        raise ArcopsError(f"{spec!r} does not name a function. Write module:function or file.py:function.")
+    return source, name
+
+
+def _location(source: str) -> tuple[Path, str]:
+    """The folder to import from, and the module's name there."""
+    if not source.endswith(".py"):
+        return Path.cwd(), source
+    path = Path(source).expanduser().absolute()
+    if not path.is_file():
+        raise ArcopsError(f"Cannot load {source}: there is no such file. Check the path.")
+    folder, names = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (folder / "__init__.py").is_file():
+        folder, names = folder.parent, [folder.name, *names]
+    return folder, ".".join(names)
+
+
+def _source_roots(spec: str) -> list[Path]:
+    """The working directory, and wherever the agent's own top-level package lives."""
+    source = _parts(spec)[0]
+    folder, module = _location(source)
+    top = module.partition(".")[0]
+    packages = [] if source.endswith(".py") else [Path(entry, top).absolute() for entry in sys.path]
+    packages = [path if path.is_dir() else path.parent for path in packages if _is_module(path)]
+    return list(dict.fromkeys([Path.cwd(), folder, *packages[:1]]))
+
+
+def _is_module(path: Path) -> bool:
+    return path.is_dir() or path.with_suffix(".py").is_file()
+
+
+def _import(spec: str, source: str) -> ModuleType:
+    folder, name = _location(source)
+    own_folder = [Path(source).expanduser().absolute().parent] if source.endswith(".py") else []
+    for entry in map(str, (Path.cwd(), *own_folder, folder)):
+        if entry not in sys.path:
+            sys.path.insert(0, entry)
+    try:
+        module = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise ArcopsError(f"Cannot load {spec}: {_import_failure(error)}") from None
+    if own_folder and not Path(source).expanduser().samefile(getattr(module, "__file__", None) or folder):
+        raise ArcopsError(f"Cannot load {spec}: another module is already named '{name}'. Rename the file.")
+    return module
+
+
+def _import_failure(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+    if isinstance(error, SystemExit):
+        return f'it exits{place} while being imported. Put that code under `if __name__ == "__main__":`.'
+    remedy = "Fix that and run again." if frames or isinstance(error, SyntaxError) else "Check the name."
+    return f"importing it raised {type(error).__name__}{place}: {str(error).rstrip('.')}. {remedy}"

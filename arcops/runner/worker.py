@@ -1,0 +1,166 @@
+"""A warmed interpreter with a hash seed of its own. Each job starts from the state just after the agent's import."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, Self
+
+from arcops.errors import ArcopsError
+from arcops.runner import serve
+from arcops.runner.targets import Function, Target
+from arcops.tape.redaction import redact, register_environment
+
+_IMPORT_TIMEOUT_S = 600.0
+_LAST_WORDS_BYTES = 2000
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from arcops.runner.serve import main; main()"
+_PACKAGE_PARENT = str(Path(__file__).parents[2])
+
+
+class RunLost(Exception):
+    """The job gave no answer: its process died, or ran out of time."""
+
+    def __init__(self, message: str, *, timed_out: bool) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class Worker:
+    """One thread runs jobs on it at a time. Any thread may close it."""
+
+    def __init__(
+        self, target: Target, hash_seed: int | str | None = None, environment: Mapping[str, str] | None = None
+    ) -> None:
+        if serve.importing_agent:
+            raise ArcopsError(
+                'The agent\'s file starts runs when imported. Put that under `if __name__ == "__main__":`'
+            )
+        self._target = target
+        self._environment = {**(environment or {}), "PYTHONHASHSEED": "random" if hash_seed is None else str(hash_seed)}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        self._preload: list[str] = []
+        self._timed_out = self._closed = False
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self._reap()
+        self._stderr.close()
+
+    def close(self) -> None:
+        """End the job in hand, and refuse later ones."""
+        self._closed = True
+        self._kill()
+
+    def run(self, job: str | Function, argument: Any, timeout_s: float | None = None) -> Any:
+        """`job(agent, argument)`, with JSON in and out. `job` is a function of arcops's own, or "module:function"."""
+        name = job if isinstance(job, str) else f"{job.__module__}:{job.__name__}"
+        process = self._process or self._start()
+        self._stderr.truncate(self._stderr.seek(0))
+        request, self._preload = {"job": name, "argument": argument, "preload": self._preload}, []
+        reply: dict[str, Any] = {}
+        with self._deadline(timeout_s):
+            for message in _exchange(process, request):
+                reply |= message
+                if "exit" in message or ("value" in message and not message.get("forked")):
+                    break
+        status = self._reap() if "exit" not in reply or self._timed_out else reply["exit"]
+        if "refused" in reply:
+            raise ArcopsError(_without_keys(reply["refused"]))
+        if "value" in reply:
+            self._preload = reply.get("imported", [])
+            return reply["value"]
+        if self._timed_out:
+            raise RunLost(f"The run timed out after {timeout_s:g} s.", timed_out=True)
+        raise RunLost(f"The run's process {self._ending(status)}", timed_out=False)
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise RunLost("The run was stopped.", timed_out=False)
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, *map(os.path.abspath, sys.path), _PACKAGE_PARENT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._stderr,
+                env=os.environ | self._environment,
+                start_new_session=True,  # So that Ctrl-C reaches only the coordinator, and a kill reaches every child.
+            )
+        with self._deadline(_IMPORT_TIMEOUT_S):
+            reply = next(_exchange(process, [self._target.spec, self._target.capture, self._target.include]), {})
+        if "ready" in reply:
+            return process
+        status = self._reap()
+        cause = f"took over {_IMPORT_TIMEOUT_S:g} s." if self._timed_out else self._ending(status)
+        fallback = f"Cannot load {self._target.spec}: the process that imported it {cause} Check what runs on import."
+        raise ArcopsError(_without_keys(reply.get("refused", fallback)))
+
+    @contextlib.contextmanager
+    def _deadline(self, timeout_s: float | None) -> Iterator[None]:
+        def expire() -> None:
+            self._timed_out = True
+            self._kill()
+
+        self._timed_out = False
+        if timeout_s is None:
+            yield
+            return
+        timer = threading.Timer(min(timeout_s, threading.TIMEOUT_MAX), expire)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def _kill(self) -> None:
+        with self._lock, contextlib.suppress(ProcessLookupError, PermissionError):
+            if self._process is not None and sys.platform == "win32":
+                self._process.kill()
+            elif self._process is not None:
+                # arcops: ignore[process] -- the id is only used to stop the worker
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _reap(self) -> int | None:
+        self._kill()
+        with self._lock:
+            process, self._process = self._process, None
+        if process is None:
+            return None
+        with contextlib.suppress(BrokenPipeError), process:
+            pass
+        return process.wait()
+
+    def _ending(self, status: int | None) -> str:
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        last_line = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        how = f"was killed by signal {-status}" if status and status < 0 else f"ended early with status {status}"
+        return _without_keys(f"{how}. {last_line}".strip())
+
+
+def _exchange(process: "subprocess.Popen[bytes]", request: Any) -> Iterator[dict[str, Any]]:
+    """Send `request`, and yield the messages that follow until the process ends."""
+    requests: IO[bytes] | None = process.stdin
+    assert requests is not None and process.stdout is not None
+    with contextlib.suppress(BrokenPipeError):
+        requests.write(json.dumps(request).encode() + b"\n")
+        requests.flush()
+    for line in process.stdout:
+        if line.endswith(b"}\n"):
+            with contextlib.suppress(ValueError):
+                yield json.loads(line)
+
+
+def _without_keys(message: str) -> str:
+    register_environment()
+    return str(json.loads(redact(json.dumps(message))))
