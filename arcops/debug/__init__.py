@@ -1,0 +1,1 @@
+"""Working with tapes: show, diff, blame and fork."""

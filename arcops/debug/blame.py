@@ -1,0 +1,228 @@
+"""From two runs that ended differently to the draws that made the difference, by rerunning mixtures of them."""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from arcops.debug.blame_result import BlamedDraw, BlameResult, Sampling
+from arcops.debug.blame_verdict import NOISE_NOTE, SHORT_NOTE, blame_verdict, call_id_notes, unresolved_note
+from arcops.debug.candidates import HASH_SEED, Candidates
+from arcops.debug.goal import Goal
+from arcops.debug.phrases import listed, rerun_mismatch
+from arcops.debug.readable import TapePath, canonical, conditions_of, place_of, value_of
+from arcops.debug.reruns import Rerun
+from arcops.debug.sampling import Sampler, Stopped, Tally
+from arcops.debug.search import Outcome, Search, Taken
+from arcops.debug.subject import Agent, Subject
+from arcops.errors import ArcopsError, ReplayMismatch
+from arcops.models.shapes import Json
+from arcops.progress import Progress
+from arcops.runner.worker import RunLost
+from arcops.tape.format import Tape
+from arcops.tape.reader import read_tape
+
+RERUNS_MAX_DEFAULT = 1000
+TIMEOUT_S_DEFAULT = 300.0
+_GOES_ROUND = "so something goes round the door. Find it with `arcops lint`, and record both runs again."
+
+
+def blame(
+    a: TapePath,
+    b: TapePath,
+    agent: Agent,
+    /,
+    *args: Any,
+    step: str | None = None,
+    live: int = 0,
+    allow_writes: bool = False,
+    max_reruns: int = RERUNS_MAX_DEFAULT,
+    timeout_s: float = TIMEOUT_S_DEFAULT,
+) -> BlameResult:
+    """Find the smallest set of draws which, taken from tape `b`, turns the decisions on tape `a` into those on `b`.
+
+    `agent` is a function that takes the door, a "file.py:function", or a command as a list. `args` default to the
+    tapes' input. With `step`, only the decisions up to that one count. `live` is a budget of calls for requests that
+    are on neither tape; a call that writes also needs `allow_writes`. Raises ReplayMismatch if a tape does not replay.
+    """
+    for name, count, least in (("live", live, 0), ("max_reruns", max_reruns, 1)):
+        if type(count) is not int or count < least:
+            raise ArcopsError(f"{name}={count!r} is not a count. Give a whole number, {least} or more.")
+    if allow_writes and not live:
+        raise ArcopsError("Nothing goes live without a budget, so no write would run. Add live=N (--live N).")
+    tapes = read_tape(a), read_tape(b)
+    if canonical(tapes[0].header.get("input")) != canonical(tapes[1].header.get("input")):
+        raise ArcopsError(f"{a} and {b} had different inputs, which no draw explains. Compare them with `arcops diff`.")
+    with Subject(agent, args, tapes[0], timeout_s) as subject, Progress("reruns, at most", max_reruns) as progress:
+        inquiry = _Inquiry(*tapes, subject, progress, step, allow_writes, max_reruns)
+        try:
+            return inquiry.result(live)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(inquiry.so_far()) from None
+
+
+class _Inquiry:
+    def __init__(
+        self, a: Tape, b: Tape, subject: Subject, progress: Progress, step: str | None, allow_writes: bool, limit: int
+    ) -> None:
+        self._a, self._b, self._subject, self._progress, self._limit = a, b, subject, progress, limit
+        paths = [os.path.abspath(tape.path) for tape in (a, b)]
+        self._order: Json = {"experiment": "mix", "tapes": paths, "step": step, "allow_writes": allow_writes}
+        self._goal, self._candidates = Goal(a, b, step), Candidates(a, b)
+        self._places = [candidate.place for candidate in self._candidates.all]
+        self._search: Search | None = None
+        self._reached: dict[Taken, Rerun] = {}
+        self._reruns = 0
+        self._notes: list[str] = []
+
+    def result(self, live: int) -> BlameResult:
+        if not all([self._check_replays(self._a), self._check_replays(self._b)]):
+            self._order["printed"] = False
+            self._goal = Goal(self._a, self._b, self._order["step"], printed=False)
+            self._notes.append("The program prints something that no draw explains, so its output was left aside.")
+        found = BlameResult(
+            (self._a.path, self._b.path), (), False, self._goal.flip, self._goal.decisions,
+            len(self._candidates.drawn), (), self._reruns, 0, None, conditions_of(self._a, self._b), (),
+        )  # fmt: skip
+        if self._goal.flip is not None:
+            found = self._investigate(found, live)
+        flips_alone = self._flips_alone(found)
+        found = dataclasses.replace(found, reruns=self._reruns, notes=tuple(self._notes))
+        return dataclasses.replace(found, verdict=blame_verdict(found, flips_alone=flips_alone))
+
+    def _investigate(self, found: BlameResult, live: int) -> BlameResult:
+        search = on_tapes = self._search_tapes()
+        found = self._with(found, search)
+        lone_answer = self._reached[search.best].lone_answer
+        maybe_noise = lone_answer is not None and lone_answer <= self._goal.flip_position
+        if live and (not search.minimal or lone_answer is not None):
+            sampler = Sampler(self._rerun, live)
+            found, search = self._search_live(found, on_tapes, sampler)
+            maybe_noise &= not sampler.controls_done
+        if found.sampling and found.sampling.noise:
+            return found
+        if search.unresolved and not search.minimal and (search is not on_tapes or not live):
+            self._notes.append(unresolved_note(search.unresolved, live=bool(live)))
+        self._notes += call_id_notes(found.draws)
+        self._notes += [SHORT_NOTE] if self._reached[search.best].short else []
+        self._notes += [NOISE_NOTE] if maybe_noise else []
+        return found
+
+    def _flips_alone(self, found: BlameResult) -> bool:
+        """Where later requests kept other draws from being ruled out: whether the needed ones make the first flip."""
+        search = self._search
+        if search is None or found.flip is None or found.minimal or found.sampling or self._reruns >= self._limit:
+            return False
+        if not (self._goal.of_decisions and (needed := frozenset(filter(search.is_needed, sorted(search.best))))):
+            return False
+        self._order["step"] = found.flip.step
+        return bool(self._rerun(needed).reached)
+
+    def so_far(self) -> str:
+        if self._search is None:
+            return "Interrupted."
+        sites = listed(f"'{self._places[at].site}'" for at in sorted(self._search.best))
+        return f"Interrupted. So far the cause is among the draws at {sites}."
+
+    def _check_replays(self, tape: Tape) -> bool:
+        """Whether it also printed the same. Replay does not insist on that, since libraries print what they timed."""
+        self._count()
+        try:
+            report = self._subject.run({"experiment": "replay", "tape": os.path.abspath(tape.path)}, tape)
+        except RunLost as lost:
+            report = {"mismatch": str(lost)}
+        if mismatch := report.get("mismatch"):
+            problem = f"{tape.path} does not replay on this agent, so blame cannot start."
+            raise ReplayMismatch(f"{problem}\n{rerun_mismatch(mismatch)}")
+        return bool(report["printed"])
+
+    def _search_tapes(self) -> Search:
+        if self._rerun(frozenset()).reached is not False:
+            raise ReplayMismatch(f"A's own draws did not lead to A's decisions again, {_GOES_ROUND}")
+        drawn = frozenset(range(len(self._candidates.drawn)))
+        # What is no draw joins the candidates only if the draws alone do not bring B's decisions about.
+        for start in dict.fromkeys([drawn, frozenset(range(len(self._places)))]):
+            if start and self._rerun(start).reached:
+                break
+        else:
+            raise ReplayMismatch(f"All of B's draws together did not lead to B's decisions again, {_GOES_ROUND}")
+        self._search = search = Search(self._places, start, self._test, self._candidates.tangles(self._a, self._b))
+        with self._noting_a_stop():
+            search.run()
+            if not self._test(search.best).reached or self._test(frozenset()).reached:
+                raise ReplayMismatch(f"Two reruns on the same draws decided differently, {_GOES_ROUND}")
+        return search
+
+    def _search_live(self, found: BlameResult, on_tapes: Search, sampler: Sampler) -> tuple[BlameResult, Search]:
+        """The result, and the search that it comes from."""
+        confirmation, search = Tally(), on_tapes
+        with self._noting_a_stop():
+            sampler.run_controls(on_tapes.best)
+            if sampler.controls_differ:
+                search = Search(self._places, on_tapes.best, sampler.test)
+                with self._noting_a_stop():
+                    search.run()
+                if not sampler.confirm(search.best, confirmation):
+                    self._notes.append("Fresh samples did not bear out a smaller set, so this is the tapes' answer.")
+                    found, search = dataclasses.replace(found, minimal=False), on_tapes
+        if noise := sampler.controls_done and not sampler.controls_differ:
+            found = dataclasses.replace(found, draws=self._endpoint(), levels=(), minimal=False)
+        elif search is not on_tapes:
+            found = self._with(found, search)
+        rates = sampler.with_a.rate, sampler.with_b.rate, confirmation.rate
+        return dataclasses.replace(found, sampling=Sampling(sampler.budget, sampler.calls, *rates, noise)), search
+
+    def _with(self, found: BlameResult, search: Search) -> BlameResult:
+        blamed = [(self._candidates.all[at], search.is_needed(at)) for at in sorted(search.best)]
+        draws = tuple(candidate.blamed(self._a, self._b, needed=needed) for candidate, needed in blamed)
+        levels = tuple(
+            dataclasses.replace(first, kept=last.kept)
+            for first, last in zip(found.levels or search.levels, search.levels, strict=True)
+        )
+        return dataclasses.replace(
+            found, draws=draws, minimal=search.minimal, levels=levels, unresolved=len(search.unresolved)
+        )
+
+    def _endpoint(self) -> tuple[BlamedDraw, ...]:
+        """The first model call that the two runs had answered differently."""
+        in_b = {draw.key: draw for draw in self._b.draws if draw.source == "serving"}
+        pairs = ((draw, value_of(draw), value_of(in_b[draw.key])) for draw in self._a.draws if draw.key in in_b)
+        differing = (BlamedDraw(*place_of(draw), a, b, False) for draw, a, b in pairs if canonical(a) != canonical(b))
+        return tuple(itertools.islice(differing, 1))
+
+    @contextlib.contextmanager
+    def _noting_a_stop(self) -> Iterator[None]:
+        try:
+            yield
+        except Stopped as stop:
+            self._notes += [] if str(stop) in self._notes else [str(stop)]
+
+    def _test(self, taken: Taken) -> Outcome:
+        self._check_limit()
+        rerun = self._rerun(taken)
+        return Outcome(rerun.reached, rerun.place)
+
+    def _check_limit(self) -> None:
+        if self._reruns >= self._limit:
+            raise Stopped(f"The search stopped at its limit of {self._limit:,} reruns. Raise --max-reruns.")
+
+    def _count(self) -> None:
+        self._reruns += 1
+        self._progress.advance()
+
+    def _rerun(self, taken: Taken, budget: int | None = None) -> Rerun:
+        if budget is not None:
+            self._check_limit()
+        self._count()
+        like = self._b if any(self._places[at].site == HASH_SEED for at in taken) else self._a
+        try:
+            rerun = Rerun(**self._subject.run(self._order | {"taken": sorted(taken), "budget": budget}, like))
+        except RunLost as lost:
+            if budget is not None:  # It may have used any part of the budget.
+                raise Stopped(f"Sampling stopped, because a live rerun was lost. {lost}") from None
+            rerun = Rerun(None, "a rerun that was lost")
+        if rerun.reached:
+            self._reached[taken] = rerun
+        return rerun

@@ -1,0 +1,121 @@
+"""What blame has to bring about: B's decisions or, where the two runs decided alike, B's ending."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from arcops.debug.pairing import align_steps, decision_pair, step_text
+from arcops.debug.phrases import first_flip, listed
+from arcops.debug.readable import canonical, ending_of, value_of
+from arcops.debug.result_parts import DecisionPair
+from arcops.errors import ArcopsError
+from arcops.models.steps import Step, model_calls_in, model_reply, steps_in
+from arcops.tape.format import DECISION, Draw, Tape
+
+
+class Goal:
+    """With `step`, only the decisions up to that one count. `flip` is None when the runs ended alike.
+
+    Where there is no output, or it is not to be trusted as `printed`, the model's last answer stands in for it.
+    """
+
+    def __init__(self, a: Tape, b: Tape, step: str | None = None, *, printed: bool = True) -> None:
+        self._explicit = any(draw.source == DECISION for draw in (*a.draws, *b.draws))
+        steps_a, steps_b = self._steps(a.draws), self._steps(b.draws)
+        aligned = align_steps(steps_a, steps_b)
+        self.decisions = tuple(decision_pair(*pair) for pair in aligned)
+        self._cut = None if step is None else _cut_at(step, self.decisions)
+        self._wanted = list(map(step_text, steps_b))[: self._cut]
+        self._enough = min(len(self._wanted), max((count for _, count in _changes(self.decisions)), default=0))
+        self._serial = _one_lane(steps_b)
+        # If A made all of B's decisions and then more, a run is not B's until it has ended.
+        self._must_end = list(map(step_text, steps_a))[: len(self._wanted)] == self._wanted
+        self._ending: Any = None
+        self.flip = first_flip(pair for pair in self.decisions if step in (None, pair.step))
+        self.flip_position = len(b.draws)
+        self.of_decisions = self.flip is not None
+        if self.flip is not None:
+            flipped = aligned[next(at for at, pair in enumerate(self.decisions) if pair is self.flip)][1]
+            self.flip_position = b.draws.index(flipped.draw) if flipped else len(b.draws)
+            return
+        has_output = any(ending_of(tape.end).output not in (None, "") for tape in (a, b))
+        endings = {"output": _output, "printed": _printed} if printed and has_output else _WITHOUT_OUTPUT
+        for name, read in endings.items():
+            in_a, in_b = read(a.draws, a.end or {}), read(b.draws, b.end or {})
+            if canonical(in_a) != canonical(in_b):
+                self.flip, self._ending = DecisionPair(name, "changed", in_a, in_b), read
+                break
+
+    def _steps(self, draws: list[Draw]) -> list[Step]:
+        """A run that has not reached its first `decide` has made no decision, whatever its model proposed."""
+        return steps_in([draw for draw in draws if draw.source == DECISION] if self._explicit else draws)
+
+    def reached(self, draws: list[Draw], end: dict[str, Any]) -> bool:
+        """For a run that ended."""
+        assert self.flip is not None
+        if self.of_decisions:
+            return list(map(step_text, self._steps(draws)))[: self._cut] == self._wanted
+        return canonical(self._ending(draws, end)) == canonical(self.flip.b)
+
+    def settled(self, draws: list[Draw]) -> bool | None:
+        """For a run that is part way: None while it could still go either way.
+
+        One that is past the last decision in which A and B differ has shown what was asked.
+        """
+        if not self.of_decisions:
+            return None
+        steps = self._steps(draws)
+        made = list(map(step_text, steps))[: self._cut]
+        if made == self._wanted[: len(made)]:
+            return True if len(made) >= self._enough and not self._must_end else None
+        if self._serial and _one_lane(steps):
+            return False
+        # Concurrent lanes decide in any order, so only a decision that B never made is telling.
+        return False if self._cut is None and Counter(made) - Counter(self._wanted) else None
+
+    def is_short(self, draws: list[Draw]) -> bool:
+        return self.of_decisions and len(self._steps(draws)) < len(self._wanted)
+
+
+def _one_lane(steps: list[Step]) -> bool:
+    return len({tuple(step.draw.notes.get("position", [])[:-1]) for step in steps}) <= 1
+
+
+def _changes(decisions: tuple[DecisionPair, ...]) -> Iterator[tuple[str, int]]:
+    """Each step that changed, and how many of B's decisions it takes to see that it did."""
+    count = 0
+    for pair in decisions:
+        if pair.change != "same":
+            yield pair.step, count + 1
+        count += pair.change != "only_a"
+
+
+def _cut_at(step: str, decisions: tuple[DecisionPair, ...]) -> int:
+    for name, count in _changes(decisions):
+        if name == step:
+            return count
+    changed = listed(f"'{name}'" for name, _ in _changes(decisions))
+    remedy = f"They differ at {changed}." if changed else "No decision does, so leave the step out."
+    raise ArcopsError(f"The two runs do not differ at a step named '{step}'. {remedy}")
+
+
+def _output(_draws: list[Draw], end: dict[str, Any]) -> Any:
+    ending = ending_of(end)
+    return ending.output if ending.error is None else {"error": ending.error}
+
+
+def _printed(_draws: list[Draw], end: dict[str, Any]) -> Any:
+    """Of two programs that ended with the same error or status."""
+    return ending_of(end).output
+
+
+def _error(_draws: list[Draw], end: dict[str, Any]) -> Any:
+    return ending_of(end).error
+
+
+def _last_answer(draws: list[Draw], _end: dict[str, Any]) -> Any:
+    answered = (draw for draw in reversed(model_calls_in(draws)) if model_reply(draw).error is None)
+    return next(map(value_of, answered), None)
+
+
+_WITHOUT_OUTPUT = {"error": _error, "last answer": _last_answer}

@@ -1,0 +1,93 @@
+"""Draws and tapes as people read them: plain JSON, with the envelopes taken off."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from arcops.conditions import Conditions
+from arcops.debug.result_parts import EXIT_STATUS, Ending
+from arcops.entropy.question import Question
+from arcops.models.recorded_http import chunks_of, head_of
+from arcops.models.shapes import parsed, string
+from arcops.models.steps import model_reply, model_request
+from arcops.tape.exceptions import describe_exception
+from arcops.tape.format import Draw, Tape
+from arcops.tape.values import plain
+
+TapePath = str | os.PathLike[str]
+
+
+def place_of(draw: Draw | Question) -> tuple[str, str, str, int, str]:
+    """The fields of a Place."""
+    return draw.site, draw.source, draw.scope, draw.n, draw.at
+
+
+def is_sleep(draw: Draw | Question) -> bool:
+    return draw.source == "clock" and ("sleep" in draw.notes or draw.request_text.startswith('{"sleep":'))
+
+
+def request_of(draw: Draw) -> Any:
+    return model_request(draw) if draw.source == "serving" else plain(draw.request)
+
+
+def value_of(draw: Draw) -> Any:
+    """A model's answer is its action, and an order is its items. A failure is {"error": text}."""
+    outcome = draw.outcome
+    if outcome.get("ended") == "cancelled":
+        return {"error": "cancelled"}
+    if "error" in outcome:
+        return {"error": describe_exception(outcome["error"])}
+    if draw.source == "serving":
+        reply = model_reply(draw)
+        if reply.error is None:
+            return reply.action
+    if draw.notes.get("http") and "chunks" in outcome:
+        return _http_reply(outcome)
+    value = plain(outcome.get("chunks", outcome.get("value")))
+    return _ordered_items(plain(draw.request), value) if draw.source == "order" else value
+
+
+def _http_reply(outcome: dict[str, Any]) -> Any:
+    status, content = head_of(outcome)["status"], b"".join(chunks_of(outcome))
+    text = content.decode(errors="replace")
+    body = parsed(text) if text.encode() == content else f"({len(content):,} bytes, CRC {zlib.crc32(content):08x})"
+    return body if status == 200 else {"status": status, "body": body}
+
+
+def _ordered_items(labels: Any, ranks: Any) -> Any:
+    valid = isinstance(labels, list) and isinstance(ranks, list)
+    valid = valid and all(type(rank) is int and 0 <= rank < len(labels) for rank in ranks)
+    return [labels[rank] for rank in ranks] if valid else ranks
+
+
+def canonical(value: Any) -> str:
+    """Equal for two values that differ at most in the order of their keys."""
+    return json.dumps(value, sort_keys=True)
+
+
+def ending_of(end: dict[str, Any] | None) -> Ending:
+    if end is None:
+        return Ending(None, None, complete=False)
+    error = describe_exception(end["error"]) if "error" in end else None
+    error = error or (f"{EXIT_STATUS}{end['exit']}" if end.get("exit") else None)
+    return Ending(plain(end.get("output")), error, complete=True)
+
+
+def conditions_of(*tapes: Tape) -> Conditions:
+    """What the tapes were recorded under, from the first and last model call of each."""
+    calls = [[draw for draw in tape.draws if draw.source == "serving"] for tape in tapes]
+    replies = [model_reply(draw) for each in calls for draw in each[:1] + each[-1:]]
+    model = _distinct(reply.model for reply in replies)
+    return Conditions(
+        date=string(tapes[0].header.get("created")),
+        model=model,
+        provider=_distinct(reply.provider for reply in replies),
+        fingerprint=_distinct(reply.fingerprint for reply in replies),
+        simulated=bool(model and model.startswith("simulated-")),
+    )
+
+
+def _distinct(names: Iterable[str | None]) -> str | None:
+    return ", ".join(dict.fromkeys(filter(None, names))) or None
