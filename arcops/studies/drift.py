@@ -1,0 +1,196 @@
+"""Whether an endpoint or a score changed between rounds, when, and by how much."""
+
+import dataclasses
+import itertools
+import os
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from arcops.conditions import Conditions
+from arcops.errors import ArcopsError
+from arcops.results import Result
+from arcops.stats.wording import SIGNAL_NAMES, counted, signed_points
+from arcops.studies.drift_result import Change, DriftResult, RoundName, RoundPoint, Series, Shift, Signal
+from arcops.studies.drift_rounds import Rounds, joined, rounds_by_endpoint
+from arcops.studies.drift_signals import ALPHA, Round, Track
+from arcops.studies.trials.reader import Source, read_trials
+from arcops.studies.trials.table import Trials, differences, listed
+
+SIGNALS: tuple[Signal, ...] = typing.get_args(Signal)
+_ROLES: dict[Signal, tuple[str, ...]] = {
+    "tokens": ("tokens", "steps"),
+    "passes": (),
+    "time": ("seconds", "steps"),
+    "replies": ("text",),
+}
+
+
+def drift(
+    *results: Source,
+    signals: Sequence[str] = SIGNALS,
+    since: RoundName | None = None,
+    until: RoundName | None = None,
+    planned_rounds: int = 0,
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, object] | None = None,
+    threshold: float | None = None,
+) -> DriftResult:
+    """Test rounds of results, or a probe log, for a lasting change. Give one source for all rounds, or one a round.
+
+    `signals` chooses among tokens, passes, time and replies. `since` and `until` name the first and last round to use.
+    `planned_rounds` corrects alarms for rounds still to come. The other arguments are as for `score`.
+    """
+    signals = [signals] if isinstance(signals, str) else signals
+    wanted = [signal for signal in SIGNALS if signal in signals]
+    if not results or not wanted or any(signal not in SIGNALS for signal in signals):
+        raise ArcopsError(f"Drift needs results, and signals from among {', '.join(SIGNALS)}; not {list(signals)}.")
+    roles = list(dict.fromkeys(role for signal in wanted for role in _ROLES[signal]))
+    sources = [read_trials(each, roles, columns=columns, where=where, threshold=threshold) for each in _each(results)]
+    trials = joined([source.base_arm() for source in sources])
+    endpoints = [_Endpoint(name, rounds, wanted) for name, rounds in rounds_by_endpoint(trials, since, until).items()]
+    tracks = [track for endpoint in endpoints for track in endpoint.tracks]
+    if not tracks:
+        raise ArcopsError(
+            f"{trials.where} has no {' or '.join(wanted)} in two rounds of one endpoint. Add rounds, or name a column "
+            f"with --column tokens=NAME (or passed, seconds, text). The columns are {listed(sources[0].keys, 20)}."
+        )
+    tests = sum(max(len(track.positions), planned_rounds) - 1 for track in tracks)
+    # Half of the false-alarm budget goes to the change points. Confirmed alarms use far less than the other half.
+    changes = [change for each in endpoints for change in each.find_changes(ALPHA / tests, ALPHA / 2 / len(tracks))]
+    used = [part for endpoint in endpoints for part in endpoint.rounds.values()]
+    result = DriftResult(
+        rounds=max(len(endpoint.rounds) for endpoint in endpoints),
+        tasks=len(dict.fromkeys(task for part in used for task in part["task"])),
+        missing=sum(sum(part["outage"]) for part in used),
+        tests=tests,
+        alarm_threshold=ALPHA / tests,
+        change=max(changes, key=lambda change: sum(shift.p < ALPHA for shift in change.shifts), default=None),
+        changes=tuple(changes),
+        series=tuple(series for endpoint in endpoints for series in endpoint.series()),
+        conditions=used[-1].conditions(),
+        notes=(*trials.notes, *(note for each in endpoints for note in each.notes(ALPHA / tests, len(endpoints) > 1))),
+    )
+    return dataclasses.replace(result, verdict=" ".join(_verdict(result, {each.name: each for each in endpoints})))
+
+
+def _each(results: Sequence[Any]) -> Sequence[Source]:
+    """A list of files or results stands for its members."""
+    first = results[0]
+    several = isinstance(first, list | tuple) and first and isinstance(first[0], str | os.PathLike | Result)
+    return first if several and len(results) == 1 else results
+
+
+class _Endpoint:
+    def __init__(self, name: str | None, rounds: Rounds, signals: Sequence[Signal]) -> None:
+        self.name, self.rounds, self._names = name, rounds, list(rounds)
+        tracks = (Track(signal, [_values(part, signal) for part in rounds.values()]) for signal in signals)
+        self.tracks = [track for track in tracks if len(track.positions) > 1]
+        self._conditions = [part.conditions() for part in rounds.values()]
+
+    def find_changes(self, alarm_threshold: float, scan_threshold: float) -> list[Change]:
+        found = {track: track.find_changes(alarm_threshold, scan_threshold) for track in self.tracks}
+        starts = _agreed_rounds(list(found.values()))
+        edges = [0, *starts, len(self.rounds)]
+        changes = []
+        for start, first, stop in zip(edges, edges[1:], edges[2:], strict=False):
+            moved = {
+                track: min((p for at, p in ps.items() if abs(at - first) < 2), default=1.0)
+                for track, ps in found.items()
+            }
+            shifts = [shift for track, p in moved.items() if (shift := track.shift(start, first, stop, p))]
+            passes = next((shift for shift in shifts if shift.signal == "passes"), None)
+            before, after = self._conditions[first - 1], self._conditions[first]
+            changes.append(
+                Change(
+                    round=self._names[first],
+                    endpoint=self.name,
+                    shifts=tuple(shifts),
+                    better=passes.higher if passes else None,
+                    worse=passes.lower if passes else None,
+                    conditions_changed=differences(before, after),
+                    conditions_recorded=all(dataclasses.replace(c, date=None) != Conditions() for c in (before, after)),
+                )
+            )
+        return changes
+
+    def dated(self, name: RoundName) -> str:
+        date = self._conditions[self._names.index(name)].date
+        return f"{name} ({date})" if date and date != name else str(name)
+
+    def series(self) -> Iterator[Series]:
+        for track in self.tracks:
+            points = tuple(self._point(track, position) for position in track.positions)
+            likeliest, p = (self._names[track.split.first_after], track.split.p) if track.split else (None, None)
+            yield Series(self.name, track.signal, points, likeliest, p)
+
+    def _point(self, track: Track, position: int) -> RoundPoint:
+        name, level, check = self._names[position], track.level(position), track.checks.get(position)
+        if check is None:
+            return RoundPoint(name, level, None, (), "quiet")
+        return RoundPoint(name, level, check.test.p, tuple(self._names[at] for at in check.baseline), check.state)
+
+    def notes(self, threshold: float, named: bool) -> Iterator[str]:
+        of = f" of {self.name}" if named else ""
+        for name, (before, after) in zip(self._names[1:], itertools.pairwise(self._conditions), strict=True):
+            if changed := differences(before, after):
+                yield f"The recorded conditions{of} changed at round {name}: {'; '.join(changed)}."
+        if not self.tracks:
+            yield f"There are not yet two rounds{of} to compare."
+        for track in self.tracks:
+            if (best := track.best_possible_p()) >= threshold:
+                yield (
+                    f"Too few tasks{of} to raise an alarm on {SIGNAL_NAMES[track.signal]}: the smallest possible p is "
+                    f"{best:.2g}, and an alarm needs {threshold:.2g}. Add tasks."
+                )
+
+
+def _values(trials: Trials, signal: Signal) -> Round:
+    if signal in ("passes", "replies"):
+        return trials.by_task(trials["passed" if signal == "passes" else "text"])
+    totals = trials["tokens" if signal == "tokens" else "seconds"]
+    steps = trials["steps"] if trials.distinct("steps") else [1] * len(trials)
+    return trials.by_task(
+        total / n if total is not None and n and n > 1e-9 else None for total, n in zip(totals, steps, strict=True)
+    )
+
+
+def _agreed_rounds(found: list[dict[int, float]]) -> list[int]:
+    """Where signals place one change in neighbouring rounds, the round that more of them name, or the smaller p."""
+    support = {
+        at: (-sum(at in each for each in found), min(each.get(at, 1.0) for each in found)) for ps in found for at in ps
+    }
+    agreed: list[int] = []
+    for position in sorted(support, key=support.__getitem__):
+        if all(abs(position - other) > 1 for other in agreed):
+            agreed.append(position)
+    return sorted(agreed)
+
+
+def _verdict(result: DriftResult, endpoints: Mapping[str | None, _Endpoint]) -> Iterator[str]:
+    for change in result.changes:
+        yield f"{change.endpoint or 'The results'} changed at round {endpoints[change.endpoint].dated(change.round)}:"
+        yield "; ".join(_moved(shift) for shift in change.shifts if shift.p < ALPHA) + "."
+        if change.worse is not None:
+            yield f"Tasks: {change.worse:,} worse, {change.better:,} better."
+        if change.conditions_changed:
+            yield f"The recorded conditions changed too: {'; '.join(change.conditions_changed)}."
+        elif change.conditions_recorded:
+            yield "The recorded conditions did not change."
+        else:
+            yield "No conditions were recorded that could explain it."
+    if not result.changes:
+        yield f"No lasting change was detected in {counted(result.rounds, 'round')} of {counted(result.tasks, 'task')}."
+    for series in result.series:
+        name = SIGNAL_NAMES[series.signal] + (f" of {series.endpoint}" if series.endpoint else "")
+        if series.points[-1].state == "pending":
+            yield f"Round {series.points[-1].round} raised an alarm on {name}; the next round will confirm or clear it."
+        if passing := [point.round for point in series.points if point.state == "transient"]:
+            yield f"An alarm on {name} was not confirmed (round {listed(passing)})."
+
+
+def _moved(shift: Shift) -> str:
+    name, effect = SIGNAL_NAMES[shift.signal], shift.effect
+    if shift.signal in ("passes", "replies"):
+        return f"{name} moved by {signed_points(effect)}"
+    return f"{name} moved by {effect.estimate - 1:+.0%} (95% interval {effect.low - 1:+.0%} to {effect.high - 1:+.0%})"

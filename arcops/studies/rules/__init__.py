@@ -1,0 +1,1 @@
+"""Learning guidelines from fragile steps, and evaluating them on fresh runs."""

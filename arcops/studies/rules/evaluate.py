@@ -1,0 +1,145 @@
+"""What guidelines do to Mean@k and Pass^k on fresh runs, judged by the rule of `compare`."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any, Literal
+
+from arcops.errors import ArcopsError
+from arcops.guidelines.file import one_line
+from arcops.guidelines.store import Guidelines
+from arcops.runner.targets import Function
+from arcops.runner.tasks import Inputs, load_inputs, task_of
+from arcops.stats.wording import counted, points, signed_points
+from arcops.studies.compare import compare
+from arcops.studies.compare_result import CompareResult
+from arcops.studies.repeat import notes_on, run_planned
+from arcops.studies.repeat_plan import GUIDED_ARM, plan_runs, task_name
+from arcops.studies.repeat_rows import Row, Scorer
+from arcops.studies.rules.evaluate_result import EvaluateResult, TaskSet
+from arcops.studies.trials.reader import read_trials
+from arcops.studies.trials.table import BASE_ARM, REPEAT_ARM
+
+_TELLING_CHARACTERS_MIN = 20  # A shorter task could be part of another by chance.
+
+
+def evaluate_guidelines(
+    agent: str | Function,
+    inputs: Inputs,
+    guidelines: str | os.PathLike[str],
+    *,
+    scorer: str | Scorer,
+    held_out: Inputs | None = None,
+    runs: int = 5,
+    capture: bool = False,
+    include: Sequence[str] = (),
+    threshold: float | None = None,
+    jobs: int = 1,
+    timeout_s: float | None = None,
+    executor: Executor | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> EvaluateResult:
+    """Run `agent` on each task `runs` times with the rules in the file `guidelines`, and twice as often without.
+
+    `inputs` are the tasks that the rules were learned on, and `held_out` similar ones. The rules are added to the
+    agent's model requests, so it needs no change. The other arguments are as for `repeat`.
+    """
+    rules = Guidelines(guidelines)
+    if not (enabled := sum(rule.enabled for rule in rules.rules)):
+        raise ArcopsError(f"{guidelines} has no rule to evaluate. Learn or write one first.")
+    same, unseen = load_inputs(inputs), [] if held_out is None else load_inputs(held_out)
+    seen = set(map(task_name, same))
+    if shared := [name for name in map(task_name, unseen) if name in seen]:
+        raise ArcopsError(f"The held-out task {shared[0]!r} is among the inputs too. Remove it from one of them.")
+    rows, resumed = run_planned(
+        agent,
+        plan_runs([*same, *unseen], runs, repeat_arm=True, rewordings=(), guided_arm=True),
+        rules,
+        scorer=scorer,
+        capture=capture,
+        include=include,
+        threshold=threshold,
+        jobs=jobs,
+        timeout_s=timeout_s,
+        executor=executor,
+        out=out,
+        overwrite=overwrite,
+    )
+    sets = [_measured("same", [row for row in rows if row["task"] in seen], runs)]
+    sets += [_measured("held-out", [row for row in rows if row["task"] not in seen], runs)] if unseen else []
+    result = EvaluateResult(
+        file=str(guidelines),
+        revision=rules.revision,
+        rules=enabled,
+        k=runs,
+        complete=not any(each.missing for each in sets),
+        sets=tuple(sets),
+        conditions=read_trials(rows).conditions(),
+        notes=(*notes_on(rows, resumed), *_doubts(sets, rules, unseen)),
+        verdict="",
+    )
+    if any(row.get("got_rules") for row in rows if row["arm"] != GUIDED_ARM):
+        verdict = "No verdict: the agent adds guidelines itself, so no run was without. Take that out for this test."
+    else:
+        verdict = " ".join(_verdict(result))
+    return dataclasses.replace(result, verdict=verdict)
+
+
+def _measured(name: Literal["same", "held-out"], rows: list[Row], k: int) -> TaskSet:
+    guided = [row | {"arm": BASE_ARM} for row in rows if row["arm"] == GUIDED_ARM]
+    plain = [row for row in rows if row["arm"] != GUIDED_ARM]
+    scored = Counter((row["task"], row["arm"]) for row in rows if row["passed"] is not None)
+    tasks = list(dict.fromkeys(row["task"] for row in rows))
+    most = max(min(scored[task, arm] for arm in (BASE_ARM, REPEAT_ARM, GUIDED_ARM)) for task in tasks)
+    return TaskSet(
+        name=name,
+        tasks=len(tasks),
+        reached=len({row["task"] for row in guided if row.get("got_rules")}),
+        missing=len(rows) - scored.total(),
+        mean=compare(plain, guided) if most else None,
+        pass_hat=compare(plain, guided, k=k) if most == k else None,
+    )
+
+
+def _doubts(sets: list[TaskSet], rules: Guidelines, unseen: list[Any]) -> Iterator[str]:
+    if not unseen:
+        yield "No held-out tasks were given, so nothing shows that the rules carry over to new ones."
+    texts = [one_line(task) for task in map(task_of, unseen) if isinstance(task, str)]
+    telling = [text for text in texts if len(text) >= _TELLING_CHARACTERS_MIN]
+    if leaked := [text for text in telling if any(text in rule.task for rule in rules.rules)]:
+        yield f"Rules were learned on {counted(len(leaked), 'task')} given as held out, such as {leaked[0][:60]!r}."
+    if not any(each.reached for each in sets):
+        yield (
+            "No rule reached a prompt. See what `arcops guidelines search` finds for a task, and check that the "
+            "agent calls its model through door.model, or use --capture."
+        )
+
+
+def _verdict(result: EvaluateResult) -> Iterator[str]:
+    if missing := sum(each.missing for each in result.sets):
+        yield f"Incomplete, with {counted(missing, 'run')} missing."
+    for each in result.sets:
+        measures = {f"Mean@{result.k}": each.mean, f"Pass^{result.k}": each.pass_hat}
+        found = [_finding(name, comparison) for name, comparison in measures.items()]
+        yield f"On {'the same' if each.name == 'same' else 'held-out'} tasks, {'; '.join(found)}."
+
+
+def _finding(measure: str, comparison: CompareResult | None) -> str:
+    if comparison is None:
+        return f"{measure} could not be measured"
+    return f"{measure} moved by {signed_points(comparison.effect)}: {_judgement(comparison)}"
+
+
+def _judgement(comparison: CompareResult) -> str:
+    if not comparison.effect.excludes_zero or comparison.floor is None:
+        return "not distinguishable from noise"
+    if not comparison.real:
+        return f"not distinguishable from noise, whose floor is {points(comparison.floor)}"
+    if (bounds := comparison.effect_bounds) is not None and bounds.low <= 0 <= bounds.high:
+        return "unproven, since the missing runs could undo it"
+    return (
+        f"a real {'gain' if comparison.effect.estimate > 0 else 'loss'}, beyond a floor of {points(comparison.floor)}"
+    )

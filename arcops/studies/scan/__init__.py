@@ -1,0 +1,1 @@
+"""Resampling the decisions of one trajectory, to find the fragile ones."""

@@ -1,0 +1,94 @@
+"""What a reply decided, and how two decisions differ."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from arcops.errors import ArcopsError
+from arcops.models.shapes import mapping, mappings
+from arcops.models.wire import Reply
+from arcops.studies.scan.result import Change
+from arcops.studies.trials.cells import canonical
+
+DEPTH_MAX = 100
+ANY_TEXT = "(a reply in words)"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`decision` is a pattern whose last match in a text is its action. With `ignore_text`, other prose is alike."""
+
+    decision: str | None = None
+    ignore_text: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.decision or "")
+        except re.error as error:
+            message = f"--decision {self.decision!r} is not a regular expression ({error}). Correct it."
+            raise ArcopsError(message) from None
+
+    def action(self, reply: Reply) -> Any:
+        is_text = not reply.tool_calls and reply.refusal is None
+        if is_text and self.decision and (matches := re.findall(self.decision, reply.text)):
+            return list(matches[-1]) if isinstance(matches[-1], tuple) else matches[-1]
+        action = reply.action
+        if isinstance(action, str):
+            return ANY_TEXT if self.ignore_text else " ".join(action.split())
+        return reply.text if too_deep(action) else action
+
+
+def identity(action: Any) -> str:
+    """Equal for equal decisions. Python's `==` would not do: it takes true for 1. All refusals are one decision."""
+    return "refusal" if _is_refusal(action) else canonical(action)
+
+
+def change_between(recorded: Any, other: Any) -> Change:
+    if _is_refusal(recorded) or _is_refusal(other):
+        return "refusal"
+    before, after = calls_in(recorded), calls_in(other)
+    if not before and not after:
+        return "text" if isinstance(recorded, str) and isinstance(other, str) else "value"
+    if not before or not after:
+        return "form"
+    if sorted(map(canonical, before)) == sorted(map(canonical, after)):
+        return "order"
+    same_tools = sorted(call["name"] for call in before) == sorted(call["name"] for call in after)
+    return "arguments" if same_tools else "tool"
+
+
+def calls_in(action: Any) -> list[dict[str, Any]]:
+    """Native tool calls, or the one call that the kernel asks for as JSON."""
+    items = action if isinstance(action, list) else [mapping(action).get("call")]
+    calls = [call for call in mappings(items) if isinstance(call.get("name"), str) and "arguments" in call]
+    return calls if len(calls) == len(items) else []
+
+
+def describe(action: Any) -> str:
+    """An action on one line, as a person would write it."""
+    if calls := calls_in(action):
+        return "; ".join(f"{call['name']}({_arguments(call['arguments'])})" for call in calls)
+    if _is_refusal(action):
+        return f"refuse: {action['refusal']}"
+    if isinstance(action, dict) and list(action) == ["choice"]:
+        action = action["choice"]
+    return action if isinstance(action, str) and action else canonical(action)
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEPTH_MAX):
+        holders = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
+        if not (level := [item for holder in holders for item in holder]):
+            return False
+    return True
+
+
+def _arguments(arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return canonical(arguments)
+    return ", ".join(f"{name}={canonical(value)}" for name, value in arguments.items())
+
+
+def _is_refusal(action: Any) -> bool:
+    return isinstance(action, dict) and list(action) == ["refusal"] and isinstance(action["refusal"], str)

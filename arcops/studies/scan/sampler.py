@@ -1,0 +1,234 @@
+"""Sending one request many times. Replies that arrived are kept, whatever happens to the rest."""
+
+import dataclasses
+import json
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from arcops.conditions import Conditions, current_conditions
+from arcops.entropy import system
+from arcops.errors import ArcopsError
+from arcops.kernel.agent import Model
+from arcops.models.client import Client, ModelError
+from arcops.models.shapes import Json
+from arcops.models.wire import Reply, read_reply
+from arcops.progress import Progress
+from arcops.stats.wording import counted
+from arcops.studies.scan.actions import too_deep
+from arcops.studies.scan.journal import Journal
+from arcops.studies.trials.cells import digest
+from arcops.studies.trials.table import listed, merged_settings
+from arcops.tape.redaction import redact
+
+_ATTEMPTS_MAX = 3
+_BACKOFF_S = 0.25
+_RETRY_AFTER_S_MAX = 60.0
+_LOST_IN_A_ROW_MAX = 4
+_ERRORS_SHOWN = 3
+_BAD_REQUEST = (400, 413, 422)  # About one request, such as a prompt that is too long, and not about the endpoint.
+_LOGPROBS = {"logprobs": True, "top_logprobs": 5}
+_NOT_SETTINGS = ("model", "messages", "system", "tools", "tool_choice", "response_format", "output_config")
+
+
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """Samples of `request`, by number. `purpose` keeps apart the samples of one request that must be independent."""
+
+    request: Json
+    numbers: range
+    purpose: str
+    keep_cut: bool = False
+
+
+class Budget:
+    """Requests sent, retries included. Several samplers may share it."""
+
+    def __init__(self, calls_max: int | None) -> None:
+        self.calls, self.calls_max, self._lock = 0, calls_max, threading.Lock()
+
+    def take(self) -> bool:
+        with self._lock:
+            granted = self.calls != self.calls_max
+            self.calls += granted
+            return granted
+
+
+class Sampler:
+    """`n` is never used: many servers ignore it, and its choices share a batch. With `margins`, asks for logprobs."""
+
+    def __init__(
+        self, client: Model, budget: Budget, journal: Journal | None, *, jobs: int, margins: bool = False
+    ) -> None:
+        if jobs < 1:
+            raise ArcopsError(f"Cannot sample with jobs={jobs}. Give 1 or more.")
+        self._client, self._budget, self._journal, self._jobs = client, budget, journal, jobs
+        self._overrides = client.parameters if isinstance(client, Client) else {}
+        self._extra = _LOGPROBS if margins and "logprobs" not in self._overrides else {}
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._lost_in_a_row, self._answered = 0, False
+        self._refused: set[str] = set()
+        self._tally: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
+        self._replies: list[Reply] = []
+        self._settings: list[Json] = []
+
+    def sample(self, wanted: Sequence[Wanted], label: str, *, alternate: bool = False) -> list[list[Reply]]:
+        """The usable replies to each. With `alternate` the requests take turns; without, a prompt cache helps most."""
+        keys = [self._key(each) for each in wanted]
+        tasks = [(at, number) for at, each in enumerate(wanted) for number in each.numbers]
+        if alternate:
+            tasks.sort(key=lambda task: task[1])
+        with Progress(label, len(tasks)) as progress:
+
+            def fetch(task: tuple[int, int]) -> Reply | None:
+                reply = self._usable(wanted[task[0]], keys[task[0]], task[1])
+                progress.advance()
+                return reply
+
+            replies = [fetch(task) for task in tasks[:1]]  # Alone, since a wrong key or name would fail them all.
+            pool = ThreadPoolExecutor(self._jobs)
+            try:
+                # arcops: ignore[scheduling] -- replies keep the order of their tasks; only counts and caches are shared
+                replies += pool.map(fetch, tasks[1:])
+            except BaseException:
+                self._stopped.set()
+                raise
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+        grouped: list[list[Reply]] = [[] for _ in wanted]
+        for (at, _), reply in zip(tasks, replies, strict=True):
+            grouped[at] += [] if reply is None else [reply]
+        self._replies += [replies[0] for replies in grouped if replies]
+        self._settings += [self.settings(each.request) for each in wanted]
+        return grouped
+
+    def outstanding(self, wanted: Sequence[Wanted]) -> int:
+        """How many of these samples the journal lacks."""
+        kept = self._journal.replies if self._journal else {}
+        keys = [self._key(each) for each in wanted]
+        return sum(f"{key}#{n}" not in kept for key, each in zip(keys, wanted, strict=True) for n in each.numbers)
+
+    def settings(self, request: Json) -> Json:
+        """The parameters that go out with `request`."""
+        return {
+            name: value for name, value in self._payload(self._extra | request).items() if name not in _NOT_SETTINGS
+        }
+
+    def conditions(self) -> Conditions:
+        reported = {
+            field: listed(sorted({value for reply in self._replies if (value := getattr(reply, field))})) or None
+            for field in ("model", "provider", "fingerprint")
+        }
+        model = reported.pop("model") or self._client.model
+        settings = merged_settings(self._settings)
+        return current_conditions(model=model, parameters=settings, simulated=model.startswith("simulated"), **reported)
+
+    def notes(self) -> Iterator[str]:
+        tally = self._tally
+        if tally["kept"] and self._journal:
+            yield f"Reused {counted(tally['kept'], 'sample')} from {self._journal.path}."
+        if tally["logprobs refused"]:
+            yield "The endpoint refused to give log-probabilities, so the samples were taken without them."
+        if tally["cached"]:
+            yield f"Left out {counted(tally['cached'], 'cache hit')}, as they are no evidence. Turn the cache off."
+        if tally["cut"]:
+            yield f"Left out {counted(tally['cut'], 'reply')} cut at the token limit. Raise --parameter max_tokens=N."
+        if tally["pin broken"]:
+            yield f"Left out {counted(tally['pin broken'], 'reply')} from a provider other than the pinned one."
+        for message, count in sorted(self._errors.items(), key=lambda item: (-item[1], item[0]))[:_ERRORS_SHOWN]:
+            yield f"{counted(count, 'sample')} failed: {message}"
+        if self._stopped.is_set():
+            yield f"Stopped calling {self._client.model} after {_LOST_IN_A_ROW_MAX} samples in a row had failed."
+        if tally["over budget"]:
+            yield f"Stopped at --max-calls {self._budget.calls_max}."
+
+    def _own(self, request: Json) -> Json:
+        """The client's parameters are the user's latest word, so they outrank the recorded ones."""
+        kept = {name: value for name, value in request.items() if name not in self._overrides}
+        return kept | {"model": self._client.model}
+
+    def _payload(self, request: Json) -> Json:
+        return self._client.payload(self._own(request)) if isinstance(self._client, Client) else self._own(request)
+
+    def _key(self, wanted: Wanted) -> str:
+        where = self._client.base_url.partition("?")[0] if isinstance(self._client, Client) else None
+        # As text, because the order of keys is part of a prompt.
+        return f"{wanted.purpose}:{digest([where, repr(self._payload(wanted.request))])}"
+
+    def _usable(self, wanted: Wanted, key: str, number: int) -> Reply | None:
+        if self._journal and (kept := self._journal.replies.get(f"{key}#{number}")):
+            self._count("kept")
+            return kept
+        reply = self._reply(wanted.request, key)
+        if reply is None:
+            return None
+        flaws = {
+            "cached": reply.cache_hit,
+            "cut": reply.finish_reason == "length" and not wanted.keep_cut,
+            "pin broken": reply.pin == "broken",
+        }
+        if flaw := next((name for name, found in flaws.items() if found), None):
+            self._count(flaw)
+            return None
+        if self._journal:
+            self._journal.add(f"{key}#{number}", reply)
+        return reply
+
+    def _reply(self, request: Json, key: str) -> Reply | None:
+        failures, extra = 0, {} if "logprobs" in request else self._extra
+        while not self._stopped.is_set() and key not in self._refused:
+            if not self._budget.take():
+                self._count("over budget")
+                return None
+            try:
+                # arcops: ignore[transport] -- a scan samples the live endpoint
+                reply = _read(self._client.complete(self._own(extra | request)), request)
+            except ModelError as error:
+                failures += 1
+                if extra and not error.retryable and (not self._answered or "logprobs" in str(error)):
+                    extra = {}  # They were not in the recording, so they may be what the endpoint objects to.
+                elif error.retryable and failures < _ATTEMPTS_MAX and (error.retry_after_s or 0) <= _RETRY_AFTER_S_MAX:
+                    system.pause((error.retry_after_s or 0) + _BACKOFF_S * 2 ** (failures - 1))
+                else:
+                    self._lose(error, key)
+                    return None
+            else:
+                if self._extra and not extra and "logprobs" not in request:
+                    self._extra = {}
+                    self._count("logprobs refused")
+                self._lost_in_a_row, self._answered = 0, True
+                return reply
+        return None
+
+    def _lose(self, error: ModelError, key: str) -> None:
+        if not (error.retryable or self._answered or self._errors or self._tally["kept"]):
+            raise error
+        with self._lock:
+            self._errors[redact(str(error))] += 1
+            if error.status in _BAD_REQUEST:
+                self._refused.add(key)
+                return
+            self._lost_in_a_row += 1
+            if self._lost_in_a_row >= _LOST_IN_A_ROW_MAX:
+                self._stopped.set()
+
+    def _count(self, event: str) -> None:
+        with self._lock:
+            self._tally[event] += 1
+
+
+def _read(body: Any, request: Json) -> Reply:
+    """Redacted as a recording is, so that the two compare alike."""
+    reply = read_reply(body, request)
+    if reply.error is not None or too_deep(body) or too_deep(reply.action):
+        raise ModelError(f"The reply cannot be read: {reply.error or 'it is nested too deeply'}.")
+    text = json.dumps(body, default=str)
+    return reply if (cleaned := redact(text)) == text else read_reply(json.loads(cleaned), request)
+
+
+def check_count(name: str, value: Any, minimum: int) -> None:
+    if type(value) is not int or value < minimum:
+        raise ArcopsError(f"{name} is {value!r}. Give a whole number from {minimum}.")
