@@ -1,0 +1,5 @@
+import sys
+
+from arcops.cli.main import main
+
+sys.exit(main())

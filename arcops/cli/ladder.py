@@ -1,0 +1,122 @@
+"""Close an agent's sources of nondeterminism in order, and measure what each one costs.
+
+TARGET is called as agent(door, input) or, with --capture, as run(input). With no TARGET, the reference agent runs:
+on a simulated model, or on the one that --base-url and --model name. The same command resumes after Ctrl-C.
+"""
+
+import argparse
+import functools
+import shlex
+import sys
+
+from arcops.cli import agent, endpoint, options
+from arcops.errors import ArcopsError
+from arcops.examples.tickets import INPUTS
+from arcops.ladder import api
+from arcops.ladder.advice import any_finished
+from arcops.ladder.plan import DEFAULT_ORDER, Plan, plan_variants
+from arcops.ladder.result import LadderResult
+from arcops.ladder.workspace import Workspace
+from arcops.models.environment import environment_of
+from arcops.report.text import ladder as text
+from arcops.report.text.layout import printable
+from arcops.runner.executors import executor_from
+from arcops.runner.targets import Target
+from arcops.runner.tasks import load_inputs
+from arcops.stats.wording import counted
+
+EXAMPLE = """python -m arcops.ladder
+python -m arcops.ladder agent.py:run --capture --inputs tasks.txt --runs 10 --max-calls 2000 --html ladder.html"""
+
+_REFERENCE_AGENT = "arcops.examples.support_desk:agent"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, count = parser.add_argument, options.at_least
+    add("target", nargs="?", metavar="TARGET", help="the agent, as module:function or file.py:function")
+    add("--inputs", metavar="FILE", help="one text (.txt) or JSON value (.jsonl) a line")
+    add("--limit", type=count(1), metavar="N", help="use only the first N inputs")
+    add("--runs", type=count(2), default=api.RUNS_DEFAULT, metavar="N", help="runs an input at each rung (default: 40)")
+    agent.add_agent_options(parser)
+    add = parser.add_argument_group("what to close").add_argument
+    order_help = f"layers, sources or sites, one a rung; a+b closes two at once (default: {','.join(DEFAULT_ORDER)})"
+    add("--order", type=options.names, action="extend", metavar="NAMES", help=order_help)
+    views_help = "other sets to run: layers (the default), only (each fix alone), except (each left open), or none"
+    add("--views", type=options.names, action="extend", metavar="NAMES", help=views_help)
+    add("--pins", type=count(0), default=0, metavar="K", help="repeat each rung at K other frozen values")
+    add("--seed", type=int, default=0, help="from which closed values and hash seeds derive (default: 0)")
+    add = parser.add_argument_group("cost").add_argument
+    add("--max-calls", type=count(0), metavar="N", help="stop after this many live model calls")
+    timeout_help = "end a run after this long, and count it as timed out (default: %(default)g)"
+    add("--timeout", type=options.seconds, default=api.TIMEOUT_S_DEFAULT, metavar="SECONDS", help=timeout_help)
+    add("--jobs", type=count(1), metavar="N", help="runs at once (default: all cores, or with --executor one an input)")
+    add("--executor", metavar="FUNCTION", help="returns a concurrent.futures.Executor to run on")
+    agent.add_stub_options(parser)
+    endpoint.add_endpoint_options(parser, required=False)
+    add = parser.add_argument
+    add("--fail-under", type=options.fraction, metavar="FRACTION", help="exit 1 if agreement, all open, is less")
+    add("--out", metavar="FOLDER", help="for the work, result and tapes (default: a new folder in .arcops)")
+    add("--fresh", action="store_true", help="start anew, rather than resume an unfinished ladder")
+    add("--overwrite", action="store_true", help="replace the ladder in --out")
+    add("--markdown", action="store_true", help="print the result as Markdown")
+    options.add_output_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    plan = _plan(args)
+    with executor_from(args.executor) as executor:
+        result = api.carry_out(
+            plan,
+            api.effort_for(plan, args.jobs, args.timeout, args.max_calls, executor),
+            executor,
+            command=shlex.join(["python", "-m", "arcops.ladder", *args.words]),
+            out=args.out,
+            fresh=args.fresh,
+            overwrite=args.overwrite,
+            announce=functools.partial(_announce, plan),
+        )
+    options.emit(result, args, lambda result: printable((text.markdown if args.markdown else text.render)(result)))
+    passed = _passes_gate(result, args.fail_under)
+    return int(bool(result.leaks) or not (passed and result.complete and any_finished(result)))
+
+
+def _plan(args: argparse.Namespace) -> Plan:
+    if args.json and args.markdown:
+        raise ArcopsError("--json and --markdown both use standard output. Choose one.")
+    if args.target is not None and args.inputs is None:
+        raise ArcopsError(f"There is nothing to give {args.target}. Name a file with --inputs, with one input a line.")
+    if (args.capture and args.target is None) or (args.include and not args.capture):
+        raise ArcopsError("--capture needs a TARGET, and --include needs --capture. Add what is missing.")
+    # A user's agent has its own client, so for it --provider alone is enough.
+    names_endpoint = args.target is None or args.base_url or args.model or args.parameter
+    client = endpoint.optional_client_from(args) if names_endpoint else None
+    return Plan(
+        target=Target(args.target or _REFERENCE_AGENT, args.capture, tuple(args.include)),
+        inputs=load_inputs(INPUTS if args.inputs is None else args.inputs)[: args.limit],
+        runs=args.runs,
+        variants=plan_variants(args.order, args.views or "layers", args.pins),
+        seed=args.seed,
+        provider=args.provider or "",
+        stub_writes=args.stub_writes,
+        stubs=dict(args.stub),
+        environment=environment_of(client) if client else {},
+    )
+
+
+def _announce(plan: Plan, workspace: Workspace, done: int) -> None:
+    size = f"{counted(len(plan.inputs), 'input')} x {plan.runs:,} runs x {len(plan.variants)} sets of closed sources"
+    lines = [f"Running {plan.target.spec} {plan.total - done:,} times ({size})."]
+    if done:
+        lines.append(f"Resuming {workspace.folder}, which has {counted(done, 'finished run')}. --fresh starts anew.")
+    if plan.target.spec != _REFERENCE_AGENT:
+        stubbed = "Calls marked as writing are stubbed; any other" if plan.stub_writes else "Every"
+        remedy = "" if plan.stub_writes else " Press Ctrl-C and add --stub-writes to skip the calls marked as writing."
+        lines.append(f"{stubbed} side effect of the agent happens each time.{remedy}")
+    print(printable("\n".join(lines)), file=sys.stderr, flush=True)
+
+
+def _passes_gate(result: LadderResult, least: float | None) -> bool:
+    agreement = result.rungs[0].agreement.decisions.estimate
+    if least is not None and agreement < least:
+        print(f"arcops ladder: agreement on decisions is {agreement:.4f}, under {least:g}.", file=sys.stderr)
+    return least is None or agreement >= least

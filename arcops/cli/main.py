@@ -1,0 +1,111 @@
+"""Choose a subcommand, run it, and turn what it raises into one message and an exit status."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+import arcops
+from arcops.errors import ArcopsError, ReplayMismatch
+
+COMMANDS = {
+    "ladder": "close the sources of nondeterminism in order, and measure what each one costs",
+    "lint": "report entropy that goes round the door",
+    "run": "record an unmodified program",
+    "replay": "run a program again from its tape, with no network",
+    "show": "print a tape",
+    "diff": "find where two tapes part",
+    "blame": "find the draws that changed a decision",
+    "fork": "replay to a step, force one draw or decision, and go on",
+    "scan": "resample each decision of one trajectory to find the fragile ones",
+    "guidelines": "turn fragile steps into tested rules",
+    "repeat": "run an agent k times a task and score each run",
+    "score": "Mean@k, Pass^k and pass@k, with the noise in them",
+    "compare": "say whether an effect exceeds its noise floor",
+    "probe": "test whether an endpoint is deterministic on your prompts",
+    "drift": "find when an endpoint or a score changed",
+    "report": "combine saved results into one HTML page",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, as for any other bad input. The usage of a command with thirty flags would bury it."""
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = _overview().parse_args(words[:1] or ["--help"]).command
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(name, words[1:])
+    except ReplayMismatch as mismatch:
+        return _fail(name, str(mismatch), 1)
+    except ArcopsError as error:
+        return _fail(name, str(error), 2)
+    except KeyboardInterrupt as interrupt:
+        return _fail(name, str(interrupt) or "Interrupted.", 130)
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(name, f"{error}. Check the path, its permissions and the free space.", 2)
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="arcops",
+        description="Find out why an agent behaves differently on the same input.\n\ncommands:\n"
+        + "\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items()),
+        epilog="example:\n  arcops ladder agent.py:run --capture --inputs tasks.txt\n\n"
+        "exit status: 0 fine; 1 a finding, leak, mismatch or failed gate; 2 bad usage or input",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `arcops COMMAND --help`")
+    parser.add_argument("--version", action="version", version=f"arcops {arcops.__version__}")
+    return parser
+
+
+def parser_for(command: ModuleType) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=f"arcops {command.__name__.rpartition('.')[2]}",
+        description=command.__doc__,
+        epilog="example:\n" + "\n".join(f"  {line}" for line in command.EXAMPLE.splitlines()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # An accepted prefix would become a flag that has to be kept.
+    )
+    command.configure(parser)
+    return parser
+
+
+def _run(name: str, words: list[str]) -> int:
+    command = importlib.import_module(f"arcops.cli.{name}")
+    parser = parser_for(command)
+    # A subcommand that declares `set_defaults(program=[])` receives whatever follows `--` untouched.
+    split = words.index("--") if "--" in words and parser.get_default("program") is not None else len(words)
+    # argparse cannot intermix flags and files for a command that has actions of its own.
+    parse = parser.parse_known_args if hasattr(command, "ACTIONS") else parser.parse_known_intermixed_args
+    args, extra = parse(words[:split])
+    if extra:
+        lacks_dashes = parser.get_default("program") is not None and "--" not in words and extra[0][:1] != "-"
+        parser.error(
+            f"unrecognized arguments: {' '.join(extra)}" + ("; put -- before a program" if lacks_dashes else "")
+        )
+    args.words, args.program = words, words[split + 1 :]
+    status: int = command.run(args)
+    sys.stdout.flush()
+    return status
+
+
+def _fail(name: str, message: str, status: int) -> int:
+    from arcops.report.text.layout import printable  # Loaded late: it would slow every start.
+
+    print(f"arcops {name}: {printable(message)}", file=sys.stderr)
+    return status

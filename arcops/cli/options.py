@@ -1,0 +1,80 @@
+"""Option types and output flags that subcommands share."""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from arcops.report.text import render_text
+from arcops.report.text.layout import printable
+from arcops.results import Result
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"{text} is too small; give {minimum} or more")
+        return int(text)
+
+    whole_number.__name__ = "whole number"  # argparse puts this name in its message.
+    return whole_number
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1; write 95% as 0.95")
+    return float(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a length of time; give a number of seconds above 0")
+    return float(text)
+
+
+def names(text: str) -> list[str]:
+    """A comma-separated list. Use it with action="extend", so that the flag can also be repeated."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def output_file(text: str) -> Path:
+    """Checked before the work starts, so that a typing slip does not cost a long run."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"cannot write {text}; name a file in a folder that exists")
+    return path
+
+
+def _page_file(text: str) -> Path:
+    """A page may replace a page. Anything else is likelier a tape or a result, named by a slip."""
+    path = output_file(text)
+    if path.suffix.lower() not in (".html", ".htm") and path.is_file() and path.stat().st_size:
+        raise argparse.ArgumentTypeError(f"{text} exists and would be lost; name a new file, or one that ends in .html")
+    return path
+
+
+def add_page_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--html", type=_page_file, metavar="FILE", help="write the result as a self-contained page")
+    parser.add_argument("--show-prompts", action="store_true", help="include the text of prompts in the page")
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+    add_page_options(parser)
+
+
+def emit(result: Result, args: argparse.Namespace, render: Callable[..., str] = render_text) -> None:
+    try:
+        print(json.dumps(result.to_json(), indent=2, allow_nan=False) if args.json else render(result))
+    finally:  # A closed pipe must not cost the page.
+        if args.html:
+            from arcops.report.html import article_of, page_of  # Loaded late: it would slow every start.
+
+            write_page(args.html, page_of([article_of(result, prompts=args.show_prompts)]))
+
+
+def write_page(path: Path, page: str) -> None:
+    path.write_text(page, encoding="utf-8", newline="\n")
+    print(printable(f"Wrote {path}."), file=sys.stderr)

@@ -1,0 +1,53 @@
+"""Markup that escapes by default: a plain string is always text, and only `tag` makes elements."""
+
+import html
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from arcops.report.text.layout import printable
+
+_VOID = ("meta", "link")
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    """Not a `str`, so that it cannot be mixed into users' text by accident."""
+
+    source: str
+
+
+Child: TypeAlias = "Markup | str | int | Iterable[Child] | None"
+
+
+def tag(selector: str, *children: Child, **attributes: str | float | None) -> Markup:
+    """`tag("p.note", text, aria_label=label)`. A child or an attribute that is None is left out."""
+    name, *classes = selector.split(".")
+    named = {"class": " ".join(filter(None, classes)) or None, **attributes}
+    pairs = (f' {key.replace("_", "-")}="{_escaped(str(value))}"' for key, value in named.items() if value is not None)
+    opening = f"<{name}{''.join(pairs)}>"
+    return Markup(opening if name in _VOID else f"{opening}{_source(children)}</{name}>")
+
+
+def lines(children: Iterable[Child]) -> Markup:
+    """Children on lines of their own, which keeps a committed page's history readable."""
+    return Markup("".join(f"\n{source}" for source in map(_source, children) if source))
+
+
+def text_of(child: Child) -> str:
+    return html.unescape(re.sub("<[^>]*>", "", _source(child)))
+
+
+def _source(child: Child) -> str:
+    if isinstance(child, Markup):
+        return child.source
+    if isinstance(child, str):
+        return _escaped(child)
+    if isinstance(child, int):
+        return f"{child:,}"
+    return "" if child is None else "".join(map(_source, child))
+
+
+def _escaped(text: str) -> str:
+    return html.escape(printable(text.replace("\t", "    ")), quote=False).replace('"', "&quot;")

@@ -1,0 +1,82 @@
+"""Every page's examples run, in order, in an empty folder.
+
+A `python` block is run, or saved if it starts with `# name.py`. An `sh` block is run. Other blocks are only shown.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from arcops.ladder.result import LadderResult
+from arcops.report.text.ladder import markdown
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    return [(kind, code) for kind, code in BLOCK.findall(page.read_text(encoding="utf-8")) if kind in ("python", "sh")]
+
+
+@pytest.fixture
+def environment(tmp_path_factory):
+    """`python`, `arcops` and `pytest` are this interpreter's, whether or not the project is installed."""
+    folder, python = tmp_path_factory.mktemp("bin"), shlex.quote(sys.executable)
+    for name, command in {"python": python, "arcops": f"{python} -m arcops", "pytest": f"{python} -m pytest"}.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o755)
+    inherited = {name: value for name, value in os.environ.items() if name != "ARCOPS_NO_FORK"}  # It is slow.
+    return inherited | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, environment):
+    def run(command, script):
+        done = subprocess.run([*command, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, f"{script}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
+        return done.stderr
+
+    program = []  # Neighbouring Python blocks share their variables.
+    for kind, code in [*examples(page), ("sh", "")]:
+        if saved := kind == "python" and re.match(r"# ([\w/]+\.py)\n", code):
+            (tmp_path / saved[1]).parent.mkdir(exist_ok=True)
+            (tmp_path / saved[1]).write_text(code, encoding="utf-8")
+        elif kind == "python":
+            program.append(code)
+        else:
+            if program:
+                (tmp_path / "example.py").write_text("\n".join(program), encoding="utf-8")
+                run([sys.executable], "example.py")
+                program = []
+            # Exit 1 is a finding, which many examples are there to show. Anything above it stops the block.
+            assert "Traceback" not in run(["bash", "-c"], f"trap '[ $? -le 1 ] || exit 9' ERR\n{code}\ntrue")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"`[^`\n]*`", "", text)):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor and linked.suffix == ".md":
+            headings = re.findall(r"^#+ (.*)", BLOCK.sub("", linked.read_text(encoding="utf-8")), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize(("name", "column"), [("real", "better"), ("simulated", "better"), ("pins", "range")])
+def test_the_ladder_tables_are_those_of_the_stored_results(name, column):
+    result = LadderResult.from_json(json.loads((ROOT / "site" / "results" / f"ladder-{name}.json").read_bytes()))
+    table = next(block for block in markdown(result).split("\n\n") if f"| {column} |" in block)
+    assert table in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
