@@ -1,3 +1,4 @@
+import importlib.util
 import textwrap
 from datetime import UTC, datetime
 from pathlib import Path
@@ -44,6 +45,8 @@ def prompt_of(request):
 
 def save(source, name="agent.py"):
     Path(name).write_text(textwrap.dedent(source), encoding="utf-8")
+    # Python takes an edit of the same length within the same second for no edit.
+    Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
 
 
 def cut_short(tape, lines):
