@@ -1,5 +1,7 @@
 """The exceptions that arcops raises. Each message names the place, the cause and the remedy."""
 
+RECORD_AGAIN = "If the change is intended, record again."
+
 
 class ArcopsError(Exception):
     """Bad usage or input. Commands print the message and exit 2."""

@@ -25,13 +25,13 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._draw("")
 
-    def advance(self, count: int = 1, note: str = "") -> None:
+    def advance(self, count: int = 1) -> None:
         with self._lock:
             self._done += count
             now = system.monotonic()
             if now - self._drawn >= _REDRAW_S:
                 self._drawn = now
-                parts = (f"{self._label} {self._done:,}/{self._total:,}", self._time_left(now), note)
+                parts = (f"{self._label} {self._done:,}/{self._total:,}", self._time_left(now))
                 self._draw(", ".join(part for part in parts if part))
 
     def _time_left(self, now: float) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "arcops"
 ROWS = [
-    ["errors", "results", "stats"],
+    ["errors", "printable", "results", "stats"],
     ["tape"],
     ["entropy"],
     ["conditions", "inputs", "progress"],

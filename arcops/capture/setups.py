@@ -13,7 +13,7 @@ from arcops.entropy.replayer import Replayer
 from arcops.entropy.reuse import ReuseStore
 from arcops.entropy.session import Session
 from arcops.entropy.sources import Closure, Selection, unknown_name_message
-from arcops.errors import ReplayMismatch
+from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.tape.difference import Difference
 from arcops.tape.format import Draw, Tape
 from arcops.tape.reader import read_tape
@@ -75,7 +75,7 @@ class _ProgramReplayer(Replayer):
         if recorded.get("exit", end["exit"]) != end["exit"]:
             raise ReplayMismatch(
                 f"Every draw matched, but the program exited with {end['exit']}, and with {recorded['exit']} "
-                "when it was recorded. If the change is intended, record again."
+                f"when it was recorded. {RECORD_AGAIN}"
             )
         lines = [f"Replayed {_draws(Counter(draw.source for draw in self._tape.draws))} from {self._tape.path}."]
         lines += [f"--ignore {rule} let {_count(count, 'difference')} through." for rule, count in self.ignored.items()]

@@ -8,8 +8,8 @@ import argparse
 
 from arcops.cli import options
 from arcops.debug.diff import diff
+from arcops.printable import printable
 from arcops.report.text.diff import render
-from arcops.report.text.layout import printable
 
 EXAMPLE = "arcops diff monday.tape tuesday.tape"
 

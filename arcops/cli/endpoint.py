@@ -1,12 +1,12 @@
 """The flags that name a model endpoint, shared by every command that calls one."""
 
 import argparse
-import json
-from typing import Any
 
-from arcops.cli.options import seconds
+from arcops.cli.options import named_value, seconds
 from arcops.errors import ArcopsError
 from arcops.models.client import APIS, TIMEOUT_S_DEFAULT, Client
+
+parameter = named_value("NAME=VALUE", "temperature=0")
 
 
 def add_endpoint_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -59,13 +59,3 @@ def optional_client_from(args: argparse.Namespace) -> Client | None:
     """For `required=False`: None if no endpoint flag was given."""
     given = (args.base_url, args.model, args.api, args.api_key_env, args.provider, args.parameter)
     return client_from(args) if any(given) else None
-
-
-def parameter(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals):
-        raise argparse.ArgumentTypeError(f"{text} is not NAME=VALUE; write it like temperature=0")
-    try:
-        return name.strip(), json.loads(value)
-    except (ValueError, RecursionError):
-        return name.strip(), value

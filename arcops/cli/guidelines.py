@@ -8,7 +8,7 @@ from arcops.cli.endpoint import add_endpoint_options, client_from, parameter
 from arcops.errors import ArcopsError
 from arcops.guidelines.store import Guidelines
 from arcops.models.client import Client
-from arcops.report.text.layout import printable
+from arcops.printable import printable
 from arcops.results import to_plain
 from arcops.runner.executors import executor_from
 from arcops.studies.rules.evaluate import evaluate_guidelines
@@ -130,9 +130,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=options.at_least(1), default=5, metavar="N", help="runs a task in each of 3 arms (default: 5)")
     agent.add_agent_options(parser)
     add("--threshold", type=float, metavar="SCORE", help="the lowest score that counts as a pass")
-    add("--jobs", type=options.at_least(1), default=1, metavar="N", help="runs at once (default: 1)")
-    add("--timeout", type=options.seconds, metavar="SECONDS", help="end a run after this long, and count it as missing")
-    add("--executor", metavar="FUNCTION", help="returns a concurrent.futures.Executor to run on")
+    agent.add_effort_options(parser)
     add("--out", type=options.output_file, metavar="FILE", help="write a row a run; the same command resumes")
     add("--overwrite", action="store_true", help="replace --out")
     options.add_output_options(parser)

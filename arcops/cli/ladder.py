@@ -18,8 +18,8 @@ from arcops.ladder.plan import DEFAULT_ORDER, Plan, plan_variants
 from arcops.ladder.result import LadderResult
 from arcops.ladder.workspace import Workspace
 from arcops.models.environment import environment_of
+from arcops.printable import printable
 from arcops.report.text import ladder as text
-from arcops.report.text.layout import printable
 from arcops.runner.executors import executor_from
 from arcops.runner.targets import Target
 from arcops.runner.tasks import load_inputs

@@ -13,9 +13,9 @@ from arcops.cli import options
 from arcops.lint.linter import lint
 from arcops.lint.result import LintResult
 from arcops.lint.settings import find_settings
+from arcops.printable import printable
 from arcops.report import github, sarif
 from arcops.report.text import lint as text
-from arcops.report.text.layout import printable
 
 EXAMPLE = """arcops lint src --sites
 arcops lint . --baseline lint-baseline.json --update-baseline

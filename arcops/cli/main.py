@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import arcops
 from arcops.errors import ArcopsError, ReplayMismatch
+from arcops.printable import printable
 
 COMMANDS = {
     "ladder": "close the sources of nondeterminism in order, and measure what each one costs",
@@ -105,7 +106,5 @@ def _run(name: str, words: list[str]) -> int:
 
 
 def _fail(name: str, message: str, status: int) -> int:
-    from arcops.report.text.layout import printable  # Loaded late: it would slow every start.
-
     print(f"arcops {name}: {printable(message)}", file=sys.stderr)
     return status

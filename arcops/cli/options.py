@@ -6,9 +6,10 @@ import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from arcops.printable import printable
 from arcops.report.text import render_text
-from arcops.report.text.layout import printable
 from arcops.results import Result
 
 
@@ -37,6 +38,21 @@ def seconds(text: str) -> float:
 def names(text: str) -> list[str]:
     """A comma-separated list. Use it with action="extend", so that the flag can also be repeated."""
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def named_value(form: str, example: str) -> Callable[[str], tuple[str, Any]]:
+    """A name, `=` and a value, which is JSON or else text."""
+
+    def pair(text: str) -> tuple[str, Any]:
+        name, equals, value = text.partition("=")
+        if not (name.strip() and equals):
+            raise argparse.ArgumentTypeError(f"{text} is not {form}; write it like {example}")
+        try:
+            return name.strip(), json.loads(value)
+        except (ValueError, RecursionError):
+            return name.strip(), value
+
+    return pair
 
 
 def output_file(text: str) -> Path:

@@ -40,9 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="layers, sources or sites to close",
     )
     add("--seed", type=int, default=0, help="from which each trial's closed values derive (default: 0)")
-    add("--jobs", type=options.at_least(1), default=1, metavar="N", help="runs at once (default: 1)")
-    add("--timeout", type=options.seconds, metavar="SECONDS", help="end a run after this long, and count it as missing")
-    add("--executor", metavar="FUNCTION", help="returns a concurrent.futures.Executor to run on")
+    agent.add_effort_options(parser)
     add(
         "--out",
         type=options.output_file,

@@ -7,7 +7,7 @@ import argparse
 
 from arcops.cli import options
 from arcops.debug.show import show
-from arcops.report.text.layout import printable
+from arcops.printable import printable
 from arcops.report.text.show import render
 
 EXAMPLE = "arcops show run.tape --full"

@@ -20,8 +20,7 @@ from arcops.entropy.session import Session
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.models.shapes import Json
 from arcops.runner.targets import Function
-from arcops.tape.redaction import redact
-from arcops.tape.values import decode, to_text
+from arcops.tape.values import decode, redacted
 
 
 class Experiment(Protocol):
@@ -48,7 +47,7 @@ def _conducted(order: Json, report: Json) -> Iterator[tuple[Session, Json]]:
         error = raised
     if isinstance(experiment.session.failure, ArcopsError):
         raise experiment.session.failure
-    report |= json.loads(redact(to_text(experiment.report(error))))
+    report |= redacted(experiment.report(error))
 
 
 def conduct(agent: Function, order: Json, args: tuple[Any, ...] = ()) -> Json:

@@ -12,8 +12,8 @@ from arcops.debug.readable import canonical, is_sleep, value_of
 from arcops.errors import ArcopsError
 from arcops.models.shapes import Json, mapping
 from arcops.tape.format import Draw, Tape, label
-from arcops.tape.redaction import redact, register_environment
-from arcops.tape.values import Unencodable, encode, plain, to_text
+from arcops.tape.redaction import register_environment
+from arcops.tape.values import Unencodable, encode, plain, redacted
 
 
 def position_of(tape: Tape, at: int | str) -> int:
@@ -62,7 +62,7 @@ def forced_outcome(draw: Draw, value: Any) -> Json:
             f"Give {error}."
         ) from None
     register_environment()
-    return mapping(json.loads(redact(to_text(outcome))))
+    return mapping(redacted(outcome))
 
 
 def _outcome(draw: Draw, value: Any) -> Json:

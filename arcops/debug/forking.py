@@ -136,8 +136,7 @@ class Brancher(Supplier):
         """The parent's answer to the same question, where that source is to be replayed, or is a closed call."""
         if question.source == DECISION or (question.source, question.site) == ("arrival", self.point.site):
             return None
-        names = ("serving", "sampling") if question.source == "serving" else (question.source,)
-        kept = any(self._kept.has(name, question.site) for name in names)
+        kept = self._kept.replays(question.source, question.site)
         if not (kept or (question.closed and question.source in CALL_SOURCES)):
             return None
         waiting = self._reusable.get((identity(question), question.scope))

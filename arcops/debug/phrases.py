@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from arcops.debug.result_parts import DecisionPair, Ending, Place
+from arcops.errors import RECORD_AGAIN
 from arcops.models.shapes import mapping
+from arcops.stats.wording import joined
 from arcops.tape.format import label
 
 _LISTED_MAX = 4
@@ -23,7 +25,7 @@ def listed(names: Iterable[str], joint: str = "and") -> str:
     distinct = list(dict.fromkeys(names))
     if len(distinct) > _LISTED_MAX:
         distinct[_LISTED_MAX - 1 :] = [f"{len(distinct) - _LISTED_MAX + 1} more"]
-    return f"{', '.join(distinct[:-1])} {joint} {distinct[-1]}" if len(distinct) > 1 else "".join(distinct)
+    return joined(distinct, joint)
 
 
 def said(value: Any) -> str:
@@ -44,7 +46,7 @@ def ending_text(ending: Ending) -> str:
 
 def rerun_mismatch(message: str) -> str:
     """Replay's advice, such as --ignore, does not apply to a rerun."""
-    cause = message.partition("If the change is intended")[0].rstrip()
+    cause = message.partition(RECORD_AGAIN)[0].rstrip()
     return f"{cause}\nUse the code, environment variables and piped input that it was recorded with, or record again."
 
 

@@ -11,7 +11,7 @@ from arcops.entropy.question import Question
 from arcops.entropy.reuse import is_fault
 from arcops.entropy.session import Session
 from arcops.entropy.sources import CALL_SOURCES
-from arcops.errors import ReplayMismatch
+from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.tape.exceptions import encode_exception
 from arcops.tape.format import Draw, label
 
@@ -123,7 +123,7 @@ async def await_cancellation(session: Session, question: Question, known: Draw) 
     """The recorded call never finished. Whatever cancelled it, such as a time-out, has to happen again."""
     await asyncio.sleep(2 * known.notes.get("seconds", 0) + _CANCEL_GRACE_S)
     message = f"The call at {label(question.key)} was cancelled when it was recorded, but this run kept waiting for it."
-    session.fail(ReplayMismatch(f"{message} If the change is intended, record again.", site=question.site))
+    session.fail(ReplayMismatch(f"{message} {RECORD_AGAIN}", site=question.site))
 
 
 def _wrong_shape(session: Session, question: Question) -> NoReturn:

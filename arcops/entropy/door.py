@@ -12,10 +12,10 @@ import time
 import uuid
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, ParamSpec, Self, TypeVar, cast, overload
 
-from arcops.entropy import calls, derived, lanes, model_calls
+from arcops.entropy import calls, derived, lanes, model_calls, system
 from arcops.entropy.arrivals import Arrivals
 from arcops.entropy.ordering import canonical_order
 from arcops.entropy.question import Question, caller
@@ -88,7 +88,7 @@ class Entropy:
         """The time in UTC. The closed clock moves a millisecond at each read."""
         session, question = self._ask("clock", site)
         if not question.closed:
-            return session.draw(question, _wall_clock)
+            return session.draw(question, system.utc_now)
         moment = self._closer(session, "clock", site).clock_start + question.lane.elapsed
         question.lane.elapsed += derived.CLOCK_TICK
         return session.draw(question, lambda: moment)
@@ -293,10 +293,6 @@ def door_for(session: Session) -> Entropy:
     door = Entropy()
     door._bound = session
     return door
-
-
-def _wall_clock() -> datetime:
-    return datetime.now(UTC)
 
 
 def _check_function(site: str, function: Any) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import inspect
-import json
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,8 +14,8 @@ from arcops.entropy.session import Session
 from arcops.entropy.sources import Closure
 from arcops.errors import ArcopsError
 from arcops.tape.exceptions import encode_exception
-from arcops.tape.redaction import redact, register_environment
-from arcops.tape.values import Unencodable, encode, to_text
+from arcops.tape.redaction import register_environment
+from arcops.tape.values import Unencodable, encode, redacted
 
 _INSIDE_A_LOOP = (
     "Cannot run an async agent from inside an event loop. "
@@ -47,7 +46,7 @@ def recorded_input(args: tuple[Any, ...]) -> list[Any]:
 
 def _as_data(value: Any, otherwise: Any) -> Any:
     try:
-        return json.loads(redact(to_text(encode(value, one_way=True))))
+        return redacted(encode(value, one_way=True))
     except Unencodable:
         return otherwise
 
@@ -71,7 +70,7 @@ def running(session: Session, close: Callable[[dict[str, Any] | None], None] | N
             yield end
         complete = True
     except Exception as error:
-        end["error"] = json.loads(redact(to_text(encode_exception(error))))
+        end["error"] = redacted(encode_exception(error))
         complete = True
         raise
     except SystemExit:

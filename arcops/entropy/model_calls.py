@@ -26,8 +26,13 @@ def closed_sampling(closure: Closure, request: Any) -> dict[str, Any]:
         fields["seed"] = derived.sampling_seed(closure)
     if closure.provider:
         own = request["provider"] if isinstance(request.get("provider"), dict) else {}
-        fields["provider"] = own | {"only": [closure.provider], "allow_fallbacks": False, "require_parameters": True}
+        fields["provider"] = own | pin_to(closure.provider)
     return fields
+
+
+def pin_to(provider: str) -> dict[str, Any]:
+    """`order` alone is only a preference, and without `require_parameters` a provider may ignore the temperature."""
+    return {"only": [provider], "allow_fallbacks": False, "require_parameters": True}
 
 
 def is_error_reply(outcome: dict[str, Any]) -> bool:

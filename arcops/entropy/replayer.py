@@ -10,14 +10,13 @@ from arcops.entropy.lanes import AUTOMATIC
 from arcops.entropy.question import Question, Supplier
 from arcops.entropy.sources import Selection
 from arcops.entropy.turnstile import Turnstile
-from arcops.errors import ReplayMismatch
+from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.tape.difference import Difference, differences, path_pattern
 from arcops.tape.exceptions import describe_exception, exception_name
 from arcops.tape.format import DECISION, Draw, Key, Tape, label
 from arcops.tape.redaction import differs_only_in_secrets
 
 _LISTED_MAX = 5
-_RECORD_AGAIN = "If the change is intended, record again."
 
 
 class Replayer(Supplier):
@@ -46,8 +45,7 @@ class Replayer(Supplier):
     def _replays(self, source: str, site: str) -> bool:
         if self._only is None:
             return True
-        names = ("serving", "sampling") if source == "serving" else (source,)
-        return source != DECISION and any(self._only.has(name, site) for name in names)
+        return source != DECISION and self._only.replays(source, site)
 
     def supply(self, question: Question) -> Draw | None:
         if not self._replays(question.source, question.site):
@@ -116,7 +114,7 @@ class Replayer(Supplier):
     def _changed(self, draw: Draw, question: Question) -> ReplayMismatch:
         place = _place(question)
         if draw.source != question.source:
-            message = f"{place} is a {question.source} draw, but the tape has a {draw.source} draw. {_RECORD_AGAIN}"
+            message = f"{place} is a {question.source} draw, but the tape has a {draw.source} draw. {RECORD_AGAIN}"
             return ReplayMismatch(message, site=question.site)
         difference = self._first_difference(draw.request, json.loads(question.request_text))
         assert difference is not None
@@ -136,7 +134,7 @@ class Replayer(Supplier):
             following = next(iter(self._unused.values()), None)
             cause = f"This run drew at {_place(question)}, where the tape has no draw."
             cause += f" Next on the tape is {_place(following)}." if following else " The tape is used up."
-        return ReplayMismatch(f"{cause} Replay never goes live. {_RECORD_AGAIN}", site=question.site)
+        return ReplayMismatch(f"{cause} Replay never goes live. {RECORD_AGAIN}", site=question.site)
 
     def check_used(self, draws: list[Draw]) -> None:
         left = [draw for draw in draws if self._unused.get(draw.key) is draw and not _depends_on_timing(draw)]
@@ -144,13 +142,13 @@ class Replayer(Supplier):
             return
         listed = ", ".join(_place(draw) for draw in left[:_LISTED_MAX]) + (", ..." if len(left) > _LISTED_MAX else "")
         count = "1 draw" if len(left) == 1 else f"{len(left)} draws"
-        message = f"The run ended with {count} left over on the tape: {listed}. {_RECORD_AGAIN}"
+        message = f"The run ended with {count} left over on the tape: {listed}. {RECORD_AGAIN}"
         raise ReplayMismatch(message, site=left[0].site)
 
     def _check_ending(self, recorded: dict[str, Any], end: dict[str, Any]) -> None:
         if "error" in recorded and "error" not in end:
             error = describe_exception(recorded["error"])
-            raise ReplayMismatch(f"The recorded run raised {error}, but this one did not. {_RECORD_AGAIN}")
+            raise ReplayMismatch(f"The recorded run raised {error}, but this one did not. {RECORD_AGAIN}")
         if "output" in recorded and "output" in end:
             difference = self._first_difference(recorded["output"], end["output"], "output", count=True)
             if difference is not None:
@@ -183,6 +181,6 @@ def _difference_mismatch(subject: str, difference: Difference, site: str | None)
     rule = f", or let it differ with ignore=[{difference.path!r}] (--ignore)" if difference.path else ""
     message = (
         f"{subject} differs from the tape{where}:\n  recorded: {before}\n  this run: {after}\n"
-        f"{_RECORD_AGAIN} If the value is entropy, draw it through the door{rule}."
+        f"{RECORD_AGAIN} If the value is entropy, draw it through the door{rule}."
     )
     return ReplayMismatch(message, site=site, path=difference.path)

@@ -46,6 +46,10 @@ class Selection:
     def has(self, source: str, site: str) -> bool:
         return source in self.sources or (bool(self.sites) and any(_matches(site, name) for name in self.sites))
 
+    def replays(self, source: str, site: str) -> bool:
+        """A model call is one draw, so either of its two sources selects it."""
+        return self.has(source, site) or (source == "serving" and self.has("sampling", site))
+
     def unmatched(self, seen_sites: list[str]) -> list[str]:
         return [name for name in self.sites if not any(_matches(site, name) for site in seen_sites)]
 

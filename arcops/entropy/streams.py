@@ -10,7 +10,7 @@ from arcops.entropy import lanes
 from arcops.entropy.calls import LiveAttempts, await_cancellation
 from arcops.entropy.question import Question
 from arcops.entropy.session import Session
-from arcops.errors import ReplayMismatch
+from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.tape.exceptions import decode_exception, encode_exception
 from arcops.tape.format import Draw, label
 from arcops.tape.redaction import redact_across, redact_pieces
@@ -210,5 +210,5 @@ class _Supplied:
         self.close()
 
     def _mismatch(self, problem: str) -> NoReturn:
-        message = f"The stream at {label(self._question.key)} {problem}. If the change is intended, record again."
+        message = f"The stream at {label(self._question.key)} {problem}. {RECORD_AGAIN}"
         self._session.fail(ReplayMismatch(message, site=self._question.site))

@@ -1,13 +1,13 @@
 """A ladder's figures in plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from arcops.entropy.sources import Selection, unknown_name_message
 from arcops.ladder.census import Census, sites_closed
 from arcops.ladder.plan import Plan
 from arcops.ladder.result import MEASURES, LadderResult, Rung, Site
 from arcops.stats.estimate import Estimate
-from arcops.stats.wording import counted, percent, signed_points
+from arcops.stats.wording import counted, joined, percent, signed_points
 
 _SITES_NAMED = 3
 _FEW_INPUTS = 6
@@ -103,11 +103,11 @@ def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
             )
     if flat and gains:
         yield (
-            f"Closing {_listed(flat)} made no measurable difference at that point in the order. "
+            f"Closing {joined(flat)} made no measurable difference at that point in the order. "
             "An open source can hide another: `--views except` tests each with all the others closed."
         )
     if unused:
-        yield f"The agent draws nothing from {_listed(unused, 'or')}."
+        yield f"The agent draws nothing from {joined(unused, 'or')}."
 
 
 def _without_a_clear_rung(result: LadderResult, measure: str) -> str:
@@ -158,11 +158,7 @@ def _newly_closed(result: LadderResult, rung: Rung) -> list[Site]:
 def _named(sites: list[Site]) -> str:
     names = list({site.site: f"'{site.site}' ({site.source}, {site.at})" for site in sites}.values())
     more = [counted(len(names) - _SITES_NAMED, "other site")] if len(names) > _SITES_NAMED else []
-    return _listed(names[:_SITES_NAMED] + more)
-
-
-def _listed(names: Sequence[str], joiner: str = "and") -> str:
-    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if len(names) > 1 else names[0]
+    return joined(names[:_SITES_NAMED] + more)
 
 
 def notes(result: LadderResult, census: Census, plan: Plan, *, output_decides: bool) -> tuple[str, ...]:
@@ -189,7 +185,7 @@ def notes(result: LadderResult, census: Census, plan: Plan, *, output_decides: b
 def _endpoint_notes(result: LadderResult, census: Census) -> Iterator[str]:
     for name in ("provider", "fingerprint"):
         if len(served := census.served(name)) > 1:
-            yield f"The endpoint's {name} was not the same throughout: {_listed(served)}."
+            yield f"The endpoint's {name} was not the same throughout: {joined(served)}."
     for state in census.served("pin"):
         if state != "held":
             yield f"The provider pin was {state} in some calls."

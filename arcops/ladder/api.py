@@ -22,7 +22,6 @@ from arcops.runner.pool import cores
 from arcops.runner.targets import Function, Target, spec_of
 from arcops.runner.tasks import Inputs, load_inputs
 from arcops.runner.worker import RunLost, Worker
-from arcops.tape.redaction import redact
 
 RUNS_DEFAULT = 40
 TIMEOUT_S_DEFAULT = 600.0
@@ -97,7 +96,7 @@ def carry_out(
                     stopped = Climb(plan, effort, workspace.work, positions).run(progress.advance)
                 else:
                     stopped = climb_on(executor, plan, effort, workspace.work, progress.advance)
-            result = measure(plan, workspace, redact(command), stopped)
+            result = measure(plan, workspace, command, stopped)
         except KeyboardInterrupt:
             message = f"Interrupted. The finished runs are kept in {workspace.folder}, and the same command resumes."
             raise KeyboardInterrupt(message) from None

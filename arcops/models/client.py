@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from arcops import __version__
 from arcops.entropy import network
+from arcops.entropy.model_calls import pin_to
 from arcops.errors import ArcopsError
 from arcops.models import anthropic, routing
 from arcops.models.faults import ModelError, refused
@@ -84,7 +85,7 @@ class Client:
         if not mappings(mapping(request).get("messages")):
             raise ArcopsError('A request needs messages, such as {"messages": [{"role": "user", "content": "Hello"}]}.')
         merged: Json = {"model": self.model, **self.parameters, **request}
-        pin = routing.pin_to(self.provider) if self.provider else {}
+        pin = pin_to(self.provider) if self.provider else {}
         if route := mapping(self.parameters.get("provider")) | mapping(request.get("provider")) | pin:
             merged["provider"] = route
         dropped = [name for name, value in self.parameters.items() if value is None]

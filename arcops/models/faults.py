@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from arcops.entropy import system
 from arcops.errors import ArcopsError
+from arcops.models.reply import is_transient
 from arcops.models.shapes import Json, count, mapping, mappings
 
 _STATUS_BY_NAME = {
@@ -47,7 +48,7 @@ def refused(where: str, cause: str, status: int, headers: Mapping[str, str], bod
     seen = f"an error inside HTTP {status}" if status < 300 else f"HTTP {status}"
     status = (named or status) if status < 300 else status
     # An empty account also answers 429, and waiting does not fill it.
-    transient = named != 402 and (status < 300 or status in (408, 409, 429) or status >= 500)
+    transient = named != 402 and (status < 300 or is_transient(status))
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
     remedy = "Try again later." if retryable else _remedy(status, cause)
     message = f"{where} answered with {seen}: {cause.rstrip('.')}. {remedy}"

@@ -104,6 +104,10 @@ def error_of(body: Json) -> str | None:
     return f"the response was {body['status']}" if body.get("status") in ("failed", "cancelled") else None
 
 
+def is_transient(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
 def provider_of(body: Json) -> str | None:
     endpoints = mappings(mapping(mapping(body.get("openrouter_metadata")).get("endpoints")).get("available"))
     chosen = next((endpoint for endpoint in endpoints if endpoint.get("selected")), {})

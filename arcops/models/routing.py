@@ -10,11 +10,6 @@ ROUTING_HEADERS = {"Cache-Control": "no-cache", "X-OpenRouter-Cache": "false", "
 _SLUG_BY_DISPLAY_NAME = {"google": "googlevertex"}
 
 
-def pin_to(provider: str) -> Json:
-    """`order` alone is only a preference, and without `require_parameters` a provider may ignore the temperature."""
-    return {"only": [provider], "allow_fallbacks": False, "require_parameters": True}
-
-
 def pin_state(payload: Json, served_by: str | None) -> str | None:
     """One of held, broken and unverified; None if the request pinned nothing."""
     routing = mapping(payload.get("provider"))

@@ -3,7 +3,7 @@
 import os
 
 from arcops.lint.result import LintResult
-from arcops.report.text.layout import printable
+from arcops.printable import printable
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})

@@ -1,6 +1,5 @@
 """One recorded run, inside a worker, kept in memory: most runs are summarised and never become a file."""
 
-import json
 import os
 import re
 import traceback
@@ -22,8 +21,7 @@ from arcops.models.steps import model_reply
 from arcops.runner.serve import is_library
 from arcops.runner.targets import Function, Target
 from arcops.tape.format import Draw, Tape
-from arcops.tape.redaction import redact
-from arcops.tape.values import encode, to_text
+from arcops.tape.values import encode, redacted, to_text
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _ERROR_LENGTH_MAX = 400
@@ -127,4 +125,4 @@ def _describe(error: BaseException) -> str:
 
 
 def _cleaned(text: str) -> str:
-    return _ADDRESS.sub("", json.loads(redact(to_text(text))))
+    return _ADDRESS.sub("", redacted(text))

@@ -15,7 +15,8 @@ from typing import IO, Any, Self
 from arcops.errors import ArcopsError
 from arcops.runner import serve
 from arcops.runner.targets import Function, Target
-from arcops.tape.redaction import redact, register_environment
+from arcops.tape.redaction import register_environment
+from arcops.tape.values import redacted
 
 _IMPORT_TIMEOUT_S = 600.0
 _LAST_WORDS_BYTES = 2000
@@ -163,4 +164,4 @@ def _exchange(process: "subprocess.Popen[bytes]", request: Any) -> Iterator[dict
 
 def _without_keys(message: str) -> str:
     register_environment()
-    return str(json.loads(redact(json.dumps(message))))
+    return str(redacted(message))

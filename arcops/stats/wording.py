@@ -1,5 +1,7 @@
 """Figures as they are said in a verdict."""
 
+from collections.abc import Sequence
+
 from arcops.stats.estimate import Estimate
 
 SIGNAL_NAMES = {
@@ -13,6 +15,10 @@ SIGNAL_NAMES = {
 def counted(count: int, noun: str) -> str:
     plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def joined(names: Sequence[str], joint: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def points(fraction: float, *, signed: bool = False) -> str:

@@ -12,8 +12,8 @@ from arcops.conditions import Conditions, current_conditions
 from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.models.client import Client, ModelError
+from arcops.models.reply import Reply, read_reply
 from arcops.models.shapes import text_of
-from arcops.models.wire import Reply, read_reply
 from arcops.progress import Progress
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate

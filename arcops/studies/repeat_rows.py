@@ -39,14 +39,15 @@ class Finished:
 
 def facts_of(draws: list[Draw]) -> Row:
     """A run's steps, tokens, decisions or tool calls, and the model that answered."""
-    answered = [(call, reply) for call in model_calls_in(draws) if (reply := model_reply(call)).error is None]
+    calls = model_calls_in(draws)
+    answered = [(call, reply) for call in calls if (reply := model_reply(call)).error is None]
     replies = [reply for _, reply in answered]
     tokens = [reply.completion_tokens for reply in replies if reply.completion_tokens is not None]
     decisions = [[draw.site, plain(draw.outcome.get("value"))] for draw in decisions_in(draws)]
     tool_calls = [[call.name, call.arguments] for reply in replies for call in reply.tool_calls]
     facts: Row = {"steps": len(replies) or None, "completion_tokens": sum(tokens) if tokens else None}
     facts["calls"] = decisions or tool_calls
-    facts["got_rules"] = any(HEADING in call.request_text for call in model_calls_in(draws))
+    facts["got_rules"] = any(HEADING in call.request_text for call in calls)
     return facts | (model_facts(*answered[0]) if answered else {})
 
 

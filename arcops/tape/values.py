@@ -20,7 +20,7 @@ from typing import Any
 
 from arcops.errors import TapeError
 from arcops.tape.classes import find_class, name_class
-from arcops.tape.redaction import redact_bytes
+from arcops.tape.redaction import redact, redact_bytes
 
 DEPTH_MAX = 100
 _PRIVATE_DEPTH_MAX = 4  # Private attributes can lead back to their owner.
@@ -335,3 +335,8 @@ def plain(data: Any) -> Any:
         return data
     content = data.get("v") if "$" in data else data
     return {key: plain(item) for key, item in content.items()} if type(content) is dict else plain(content)
+
+
+def redacted(data: Any) -> Any:
+    """A copy of JSON data without its secrets."""
+    return json.loads(redact(to_text(data)))

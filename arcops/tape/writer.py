@@ -1,7 +1,6 @@
 """Writing a tape as the run goes: one unbuffered line a draw, so that a kill loses nothing that finished."""
 
 import dataclasses
-import json
 import os
 import threading
 import weakref
@@ -15,7 +14,7 @@ from arcops.tape.delta import common_prefix, make_delta
 from arcops.tape.format import BASES_KEPT, FORMAT, LINE_BYTES_MAX, VERSION, Draw, Tape, label
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import known_secrets, redact
-from arcops.tape.values import to_text
+from arcops.tape.values import redacted, to_text
 
 _DELTA_LENGTH_MIN = 512  # Shorter requests stay plain JSON, which people and jq can read.
 _RECENT_BASES = 4
@@ -164,7 +163,7 @@ def _take_out(secrets: list[bytes], path: Path) -> None:
     tape, cleaned = read_tape(path, partial=True), path.with_name(f"{path.name}.part")
     writer = TapeWriter(cleaned, tape.header, overwrite=True)
     for draw in tape.draws:
-        outcome = json.loads(redact(to_text(draw.outcome)))
+        outcome = redacted(draw.outcome)
         writer.append(dataclasses.replace(draw, stored_request=redact(draw.request_text), outcome=outcome))
     writer.close(tape.end)
     cleaned.replace(path)

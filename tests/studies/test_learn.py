@@ -6,7 +6,7 @@ import pytest
 
 import arcops
 from arcops.entropy import system
-from arcops.models.wire import Reply
+from arcops.models.reply import Reply
 from arcops.studies.rules.writing import rule_in
 from tests.studies.support import command
 from tests.support.mock_endpoint import MockEndpoint, completion, failure

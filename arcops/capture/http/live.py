@@ -7,13 +7,13 @@ from collections import deque
 from typing import Any
 
 from arcops.capture.http import privacy
-from arcops.capture.http.messages import Head, Wire, header, is_event_stream, is_transient, without
+from arcops.capture.http.messages import Head, Wire, header, is_event_stream, without
 from arcops.capture.http.requests import Asked
 from arcops.entropy import lanes, system
 from arcops.entropy.calls import LiveAttempts
 from arcops.entropy.session import Session
 from arcops.models.recorded_http import head_of, reply_body
-from arcops.models.reply import error_of
+from arcops.models.reply import error_of, is_transient
 from arcops.tape.exceptions import encode_exception
 from arcops.tape.values import encode
 

@@ -60,7 +60,3 @@ def replaced(headers: Headers, name: str, value: object) -> Headers:
 
 def is_event_stream(head: Head) -> bool:
     return "event-stream" in header(head.headers, "content-type")
-
-
-def is_transient(status: int) -> bool:
-    return status in (408, 409, 429) or status >= 500

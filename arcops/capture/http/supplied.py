@@ -6,12 +6,13 @@ from typing import Any, NoReturn
 
 from arcops.capture import backoff
 from arcops.capture.http.live import comes_whole
-from arcops.capture.http.messages import Head, is_transient, replaced
+from arcops.capture.http.messages import Head, replaced
 from arcops.capture.http.requests import Asked
 from arcops.entropy.calls import await_cancellation
 from arcops.entropy.session import Session
-from arcops.errors import ReplayMismatch
+from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.models.recorded_http import chunks_of, head_of
+from arcops.models.reply import is_transient
 from arcops.models.streams import as_chunk
 from arcops.tape.format import Draw, label
 from arcops.tape.values import encode, plain, to_text
@@ -93,7 +94,7 @@ class Supplied:
     def _read_too_far(self) -> NoReturn:
         question = self._asked.question
         message = f"The reply at {label(question.key)} was left unfinished when recorded, but this run read further."
-        self._session.fail(ReplayMismatch(f"{message} If the change is intended, record again.", site=question.site))
+        self._session.fail(ReplayMismatch(f"{message} {RECORD_AGAIN}", site=question.site))
 
 
 def _header(line: str) -> tuple[str, str]:

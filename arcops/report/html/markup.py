@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from arcops.report.text.layout import printable
+from arcops.printable import printable
 
 _VOID = ("meta", "link")
 

@@ -9,6 +9,7 @@ from arcops.report.html.figures import minus
 
 Unit = Literal["percent", "points", "number", "count"]
 _WIDTH_MIN = 1e-6
+_LABELS_MAX = 12
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,10 @@ class Scale:
         return cls(title, 0, 1, tuple((at / 4, f"{at * 25}%") for at in range(5)))
 
     @classmethod
-    def places(cls, title: str, names: Sequence[str], labels_max: int = 12) -> Self:
+    def places(cls, title: str, names: Sequence[str]) -> Self:
         """An axis with the places 0, 1, 2… for things that have an order but no size."""
         longest = max(map(len, names), default=1)
-        every = math.ceil(len(names) / max(2, min(labels_max, 36 // (longest + 1)))) or 1
+        every = math.ceil(len(names) / max(2, min(_LABELS_MAX, 36 // (longest + 1)))) or 1
         return cls(title, -0.5, max(len(names), 1) - 0.5, tuple(enumerate(names))[::every])
 
     def at(self, value: float) -> float:

@@ -2,7 +2,7 @@
 
 import importlib
 
-from arcops.report.text.layout import printable
+from arcops.printable import printable
 from arcops.results import Result
 
 

@@ -42,6 +42,10 @@ def markdown(result: LadderResult) -> str:
     return sections(*map(_as_markdown, _blocks(result)))
 
 
+def step_name(step: str, occurrence: int) -> str:
+    return shorten(step, 40) + (f" #{occurrence + 1}" if occurrence else "")
+
+
 def action_text(stored: str) -> str:
     """An action is stored as JSON, unless it was cut short."""
     try:
@@ -172,7 +176,7 @@ def _flips(rung: Rung) -> Iterator[_Block]:
 def _flip_row(step: StepRate) -> tuple[object, ...]:
     return (
         step.input,
-        shorten(step.step, 40) + (f" #{step.occurrence + 1}" if step.occurrence else ""),
+        step_name(step.step, step.occurrence),
         f"{step.rate:.2f} [{step.low:.2f}, {step.high:.2f}]",
         step.n,
         "unknown" if step.margin is None else f"{step.margin:.2f}",

@@ -1,7 +1,6 @@
 """The pieces that every text report is made of."""
 
 import json
-import re
 import textwrap
 from collections.abc import Sequence
 
@@ -9,12 +8,6 @@ from arcops.conditions import Conditions
 from arcops.stats.estimate import Estimate
 
 WIDTH = 100
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def shorten(text: str, width: int = 60) -> str:

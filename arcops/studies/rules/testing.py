@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.guidelines.store import Guidelines
+from arcops.models.reply import Reply
 from arcops.models.shapes import Json
-from arcops.models.wire import Reply
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson
 from arcops.studies.rules.learn_result import Outcome, TriedRule

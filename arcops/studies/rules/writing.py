@@ -6,8 +6,8 @@ from typing import Any
 
 from arcops.guidelines.file import one_line
 from arcops.guidelines.prompts import without_samples
+from arcops.models.reply import Reply, read_reply
 from arcops.models.shapes import Json, text_of
-from arcops.models.wire import Reply, read_reply
 from arcops.studies.scan.actions import calls_in, describe
 
 RULE_CHARACTERS_MAX = 400

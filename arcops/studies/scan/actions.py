@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.errors import ArcopsError
+from arcops.models.reply import Reply
 from arcops.models.shapes import mapping, mappings
-from arcops.models.wire import Reply
 from arcops.studies.scan.result import Change
 from arcops.studies.trials.cells import canonical
 

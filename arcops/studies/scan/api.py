@@ -10,7 +10,7 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
-from arcops.models.wire import Reply
+from arcops.models.reply import Reply
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.intervals import wilson
 from arcops.studies.scan import findings

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from arcops.errors import ArcopsError
+from arcops.models.prompts import messages_of
 from arcops.models.reply import tool_calls_of
 from arcops.models.shapes import Json, mapping, mappings, parsed
-from arcops.models.wire import messages_of
 from arcops.studies.trials.cells import label
 from arcops.studies.trials.table import listed
 

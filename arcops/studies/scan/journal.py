@@ -8,7 +8,7 @@ from pathlib import Path
 
 from arcops.errors import ArcopsError
 from arcops.inputs import read_text
-from arcops.models.wire import Reply
+from arcops.models.reply import Reply
 from arcops.results import from_plain, to_plain
 
 _HEADER = json.dumps({"format": "arcops.samples", "version": 1})

@@ -13,8 +13,8 @@ from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
 from arcops.models.client import Client, ModelError
+from arcops.models.reply import Reply, read_reply
 from arcops.models.shapes import Json
-from arcops.models.wire import Reply, read_reply
 from arcops.progress import Progress
 from arcops.stats.wording import counted
 from arcops.studies.scan.actions import too_deep

@@ -9,9 +9,10 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.inputs import read_text
+from arcops.models.prompts import tools_of
+from arcops.models.reply import Reply, read_reply
 from arcops.models.shapes import Json, mapping
 from arcops.models.steps import model_calls_in, model_reply
-from arcops.models.wire import Reply, read_reply, tools_of
 from arcops.stats.wording import counted
 from arcops.studies.probe_prompts import chat_request, is_tape, prompt_of
 from arcops.studies.scan import conversations

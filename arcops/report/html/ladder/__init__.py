@@ -12,7 +12,7 @@ from arcops.report.html.ladder.closure import (
     pins_section,
 )
 from arcops.report.html.ladder.flip_map import flips_section
-from arcops.report.html.ladder.pairs import input_name, pair_content, step_name
+from arcops.report.html.ladder.pairs import input_name, pair_content
 from arcops.report.html.margins import Sighting, margins_section
 from arcops.report.html.markup import Child, Markup, tag
 from arcops.report.html.parts import (
@@ -35,6 +35,7 @@ from arcops.report.html.parts import (
     tile,
 )
 from arcops.report.html.sides import card
+from arcops.report.text.ladder import step_name
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
 

@@ -9,11 +9,11 @@ from typing import TypeVar
 from arcops.ladder.result import LadderResult, StepRate
 from arcops.report.html.charts import figure
 from arcops.report.html.figures import shown, with_span
-from arcops.report.html.ladder.pairs import pair_content, step_name
+from arcops.report.html.ladder.pairs import pair_content
 from arcops.report.html.markup import Child, Markup, lines, tag
 from arcops.report.html.parts import View, aside, code, section, table_behind
 from arcops.report.html.sides import card
-from arcops.report.text.ladder import action_text
+from arcops.report.text.ladder import action_text, step_name
 from arcops.report.text.layout import shorten
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted

@@ -15,10 +15,6 @@ from arcops.stats.wording import counted
 _SHARED_SHOWN = 3
 
 
-def step_name(step: str, occurrence: int) -> str:
-    return shorten(step, 40) + (f" #{occurrence + 1}" if occurrence else "")
-
-
 def input_name(result: LadderResult, position: int) -> Child:
     return tag("b", position), " ", shorten(result.inputs[position], 80)
 
