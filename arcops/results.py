@@ -14,6 +14,23 @@ from arcops.errors import ArcopsError
 _NUMBER_MAX = 1e30
 
 
+@dataclasses.dataclass(frozen=True)
+class NotMeasured:
+    """Something that a result cannot vouch for. It leads the result's verdict, and fails a gate.
+
+    `kind` is a fixed word for programs. `what` is a noun phrase, `cause` a clause, and `remedy` whole sentences.
+    """
+
+    kind: str
+    what: str
+    cause: str
+    remedy: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.what[:1].upper()}{self.what[1:]}: not measured, because {self.cause.rstrip('.')}. {self.remedy}"
+
+
 class Result:
     """Base of every stored result. A field added after a release needs a default, so that older files open."""
 

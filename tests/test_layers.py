@@ -6,8 +6,10 @@ PACKAGE = Path(__file__).parents[1] / "arcops"
 ROWS = [
     ["errors", "printable", "results", "stats"],
     ["tape"],
+    ["wire", "files"],
     ["entropy"],
-    ["conditions", "inputs", "progress"],
+    ["conditions", "progress", "traces"],
+    ["importers"],
     ["models", "lint"],
     ["guidelines"],
     ["kernel", "capture"],
@@ -39,7 +41,7 @@ def test_a_row_imports_only_the_rows_above_it():
         own = part_of(path)
         for top, part, *_ in (f"{name}.".split(".") for name in imported_by(path)):
             if top == "arcops" and part in ROW_OF and part != own:
-                beside = ROW_OF[part] == ROW_OF[own] and ROW_OF[own] in (0, 3, len(ROWS) - 1)
+                beside = ROW_OF[part] == ROW_OF[own] and ROW_OF[own] in (0, 4, len(ROWS) - 1)
                 if ROW_OF[part] >= ROW_OF[own] and not beside:
                     upward.append(f"{path.relative_to(PACKAGE)} imports {part}")
     assert upward == []

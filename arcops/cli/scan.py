@@ -10,7 +10,7 @@ import sys
 from arcops.cli import options, sampling
 from arcops.cli.endpoint import add_endpoint_options, client_from
 from arcops.cli.reading import assignment
-from arcops.inputs import parse_json, read_text
+from arcops.files import parse_json, read_text
 from arcops.studies.scan.api import scan
 
 EXAMPLE = """arcops scan run.tape --base-url http://127.0.0.1:8080/v1 --model smollm2

@@ -7,22 +7,22 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from arcops.debug.blame_result import BlamedDraw, BlameResult, Sampling
 from arcops.debug.blame_verdict import NOISE_NOTE, SHORT_NOTE, blame_verdict, call_id_notes, unresolved_note
 from arcops.debug.candidates import HASH_SEED, Candidates
 from arcops.debug.goal import Goal
 from arcops.debug.phrases import listed, rerun_mismatch
 from arcops.debug.readable import TapePath, canonical, conditions_of, place_of, value_of
 from arcops.debug.reruns import Rerun
+from arcops.debug.results import BlamedDraw, BlameResult, Sampling
 from arcops.debug.sampling import Sampler, Stopped, Tally
 from arcops.debug.search import Outcome, Search, Taken
 from arcops.debug.subject import Agent, Subject
 from arcops.errors import ArcopsError, ReplayMismatch
-from arcops.models.shapes import Json
 from arcops.progress import Progress
 from arcops.runner.worker import RunLost
 from arcops.tape.format import Tape
 from arcops.tape.reader import read_tape
+from arcops.wire.shapes import Json
 
 RERUNS_MAX_DEFAULT = 1000
 TIMEOUT_S_DEFAULT = 300.0

@@ -3,10 +3,10 @@
 import itertools
 from collections import Counter
 
-from arcops.debug.blame_result import BlamedDraw, BlameResult
 from arcops.debug.candidates import FINISHING_ORDER, HASH_SEED
 from arcops.debug.mixture import WRITES
 from arcops.debug.phrases import listed, site_of, step_of
+from arcops.debug.results import BlamedDraw, BlameResult
 from arcops.stats.wording import counted
 
 NOISE_NOTE = (

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from arcops.debug.blame_result import BlamedDraw
 from arcops.debug.changes import Comparison
 from arcops.debug.pairing import Pairing, by_fan_out, identity, pair_up
 from arcops.debug.readable import value_of
-from arcops.debug.result_parts import Place
+from arcops.debug.results import BlamedDraw, Place
 from arcops.debug.tracing import Tracer
 from arcops.entropy.lanes import AUTOMATIC
 from arcops.tape.format import Draw, Tape

@@ -5,10 +5,10 @@ import itertools
 from collections import Counter
 
 from arcops.debug.changes import Comparison, Finding
-from arcops.debug.diff_result import Change, DiffResult, FieldChange, Folded, Side
 from arcops.debug.diff_verdict import diff_notes, diff_verdict
 from arcops.debug.pairing import decision_pair
 from arcops.debug.readable import TapePath, conditions_of, ending_of
+from arcops.debug.results import Change, DiffResult, FieldChange, Folded, Side
 from arcops.debug.tracing import Tracer, one_a_site
 from arcops.tape.reader import read_tape
 

@@ -1,7 +1,7 @@
 """A diff in a few sentences. They name sites and fields, and quote no prompt."""
 
-from arcops.debug.diff_result import Change, DiffResult
 from arcops.debug.phrases import changed_count, first_flip, listed, name_of, site_of, step_of
+from arcops.debug.results import Change, DiffResult
 from arcops.stats.wording import counted
 from arcops.tape.format import Tape
 

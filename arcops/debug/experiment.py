@@ -18,9 +18,9 @@ from arcops.entropy.door import door_for
 from arcops.entropy.lifecycle import call_agent, note_output, running
 from arcops.entropy.session import Session
 from arcops.errors import ArcopsError, ReplayMismatch
-from arcops.models.shapes import Json
 from arcops.runner.targets import Function
 from arcops.tape.values import decode, redacted
+from arcops.wire.shapes import Json
 
 
 class Experiment(Protocol):

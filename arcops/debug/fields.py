@@ -9,10 +9,10 @@ from itertools import zip_longest
 from typing import Any
 
 from arcops.debug.readable import canonical
-from arcops.models.shapes import mapping
 from arcops.tape.delta import common_prefix
 from arcops.tape.difference import ABSENT, Difference, key_path
 from arcops.tape.values import to_text
+from arcops.wire.shapes import mapping
 
 _SEPARATOR = re.compile(r"[,;|]")
 _WORD_BREAK = re.compile(r"[^\w-]")

@@ -10,10 +10,10 @@ from arcops.debug.made_replies import forced_reply
 from arcops.debug.phrases import listed, said
 from arcops.debug.readable import canonical, is_sleep, value_of
 from arcops.errors import ArcopsError
-from arcops.models.shapes import Json, mapping
 from arcops.tape.format import Draw, Tape, label
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import Unencodable, encode, plain, redacted
+from arcops.wire.shapes import Json, mapping
 
 
 def position_of(tape: Tape, at: int | str) -> int:

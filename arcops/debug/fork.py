@@ -8,20 +8,20 @@ from datetime import datetime
 from typing import Any
 
 from arcops.debug.forcing import forced_outcome, position_of
-from arcops.debug.fork_result import ForkPoint, ForkResult
 from arcops.debug.pairing import decision_pairs, step_text
 from arcops.debug.phrases import name_of, rerun_mismatch
 from arcops.debug.readable import TapePath, canonical, conditions_of, ending_of, place_of, value_of
+from arcops.debug.results import ForkPoint, ForkResult
 from arcops.debug.subject import Agent, Subject
 from arcops.entropy.sources import Closure, Selection, unknown_name_message
 from arcops.errors import ArcopsError, ReplayMismatch
-from arcops.models.shapes import Json, mapping
 from arcops.models.steps import steps_in
 from arcops.runner.worker import RunLost
 from arcops.stats.agreement import edit_distance
 from arcops.stats.wording import counted
 from arcops.tape.format import Tape
 from arcops.tape.reader import read_tape
+from arcops.wire.shapes import Json, mapping
 
 _Names = str | Iterable[str]
 

@@ -12,7 +12,6 @@ from arcops.entropy.replayer import Replayer
 from arcops.entropy.session import Session
 from arcops.entropy.sources import CALL_SOURCES, Closure, Selection
 from arcops.errors import ReplayMismatch
-from arcops.models.shapes import Json
 from arcops.runner.observe import Limits
 from arcops.tape.exceptions import describe_exception, encode_exception
 from arcops.tape.format import DECISION, Draw, Tape, label
@@ -20,6 +19,7 @@ from arcops.tape.reader import read_tape
 from arcops.tape.redaction import key_variables
 from arcops.tape.values import to_text
 from arcops.tape.writer import TapeWriter
+from arcops.wire.shapes import Json
 
 _INHERITED = ("agent", "input", "capture", "include")
 

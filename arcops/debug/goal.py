@@ -7,7 +7,7 @@ from typing import Any
 from arcops.debug.pairing import align_steps, decision_pair, step_text
 from arcops.debug.phrases import first_flip, listed
 from arcops.debug.readable import canonical, ending_of, value_of
-from arcops.debug.result_parts import DecisionPair
+from arcops.debug.results import DecisionPair
 from arcops.errors import ArcopsError
 from arcops.models.steps import Step, model_calls_in, model_reply, steps_in
 from arcops.tape.format import DECISION, Draw, Tape

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from arcops.models.shapes import Json, as_text, mapping
 from arcops.models.steps import model_request
 from arcops.models.streams import as_chunk
 from arcops.tape.format import Draw
 from arcops.tape.values import encode, plain, to_text
+from arcops.wire.shapes import Json, as_text, mapping
 
 _Calls = list[tuple[str, str, Any]]  # Id, name, arguments.
 

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from arcops.debug.readable import canonical
-from arcops.debug.result_parts import DecisionPair
+from arcops.debug.results import DecisionPair
 from arcops.entropy.question import Question
 from arcops.entropy.replayer import family
 from arcops.models.steps import Step

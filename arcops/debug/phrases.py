@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from arcops.debug.result_parts import DecisionPair, Ending, Place
+from arcops.debug.results import DecisionPair, Ending, Place
 from arcops.errors import RECORD_AGAIN
-from arcops.models.shapes import mapping
 from arcops.stats.wording import joined
 from arcops.tape.format import label
+from arcops.wire.shapes import mapping
 
 _LISTED_MAX = 4
 

@@ -8,8 +8,7 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Literal, NamedTuple
 
-from arcops.debug.blame_result import Level
-from arcops.debug.result_parts import Place
+from arcops.debug.results import Level, Place
 
 Taken = frozenset[int]  # Positions among the candidates.
 _EXHAUSTIVE_SIZE_MAX = 4

@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 from arcops.debug.phrases import said
 from arcops.debug.readable import TapePath, conditions_of, ending_of, place_of, request_of, value_of
-from arcops.debug.result_parts import Ending
-from arcops.debug.show_result import Message, ModelCall, ShownDraw, ShownStep, ShowResult
+from arcops.debug.results import Ending, Message, ModelCall, ShownDraw, ShownStep, ShowResult
 from arcops.errors import TapeError
 from arcops.models.prompts import messages_of, tools_of
-from arcops.models.reply import read_reply
-from arcops.models.shapes import Json, as_text, mapping, mappings, text_of
 from arcops.models.steps import model_reply, model_request, steps_in
 from arcops.stats.wording import counted
 from arcops.tape.delta import common_prefix
 from arcops.tape.format import DECISION, Draw
 from arcops.tape.reader import read_tape
+from arcops.wire.reply import read_reply
+from arcops.wire.shapes import Json, as_text, mapping, mappings, text_of
 
 _MARKS = ("writes", "forced", "reused")
 _HISTORY = re.compile(r'"(messages|input)":\[')

@@ -16,11 +16,11 @@ from arcops.capture.setups import placeholder_keys
 from arcops.debug import experiment
 from arcops.entropy.lifecycle import check_agent
 from arcops.errors import ArcopsError
-from arcops.models.shapes import Json
 from arcops.runner.targets import Function, Target
 from arcops.runner.worker import RunLost, Worker
 from arcops.tape.format import Tape
 from arcops.tape.redaction import redact
+from arcops.wire.shapes import Json
 
 Agent = Function | str | Sequence[str]  # A function that takes the door, a TARGET, or a command.
 _LAST_WORDS_LENGTH = 400

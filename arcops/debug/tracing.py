@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from arcops.debug.diff_result import Cause
 from arcops.debug.fields import Field
 from arcops.debug.readable import place_of
-from arcops.models.shapes import as_text
+from arcops.debug.results import Cause
 from arcops.tape.difference import ABSENT
 from arcops.tape.format import Draw
+from arcops.wire.shapes import as_text
 
 CAUSES_MAX = 3
 _WORD = re.compile(r"\d+\.\d+|\d+(?=T\d)|(?<=\d)T|[^\W_]+")

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from arcops.entropy import system
 from arcops.examples.cues import CUES
 from arcops.models.faults import ModelError
-from arcops.models.shapes import Json
+from arcops.wire.shapes import Json
 
 _BATCH_SIZE_MAX = 8
 _FAULT_RATE = 0.01

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from arcops.errors import ArcopsError
-from arcops.inputs import read_text
+from arcops.files import read_text
 
 FORMAT = "arcops.guidelines"
 VERSION = 1

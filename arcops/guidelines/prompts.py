@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from arcops.models.prompts import SAMPLE_CALL_QUESTION, SAMPLE_CHOICE_QUESTION, messages_of
-from arcops.models.shapes import Json, mapping, text_of
+from arcops.wire.shapes import Json, mapping, text_of
 
 HEADING = "Guidelines learned from earlier runs:"
 _SYSTEM_ROLES = ("system", "developer")

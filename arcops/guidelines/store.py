@@ -10,7 +10,7 @@ from arcops.errors import ArcopsError
 from arcops.guidelines.file import Rule, parse, read_file
 from arcops.guidelines.prompts import request_with_rules, task_of, with_rules
 from arcops.guidelines.search import Index
-from arcops.models.shapes import Json, as_text
+from arcops.wire.shapes import Json, as_text
 
 _SIMILARITY_DIGITS = 9  # Platforms differ in the last bits of a logarithm, and a ranking must not.
 

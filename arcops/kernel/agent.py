@@ -13,8 +13,8 @@ from arcops.kernel.toolbox import Toolbox
 from arcops.kernel.tools import Tool
 from arcops.models.faults import ModelError
 from arcops.models.prompts import SAMPLE_CHOICE_QUESTION
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import Json, as_text, mapping
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import Json, as_text, mapping
 
 _CHOICE_EXAMPLE = sample_exchange(SAMPLE_CHOICE_QUESTION, {"choice": "pear"})
 

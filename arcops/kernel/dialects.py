@@ -11,8 +11,8 @@ from arcops.errors import ArcopsError
 from arcops.kernel.schema import is_strict, object_schema
 from arcops.kernel.tools import Tool
 from arcops.models.prompts import SAMPLE_CALL_QUESTION
-from arcops.models.reply import Reply, tool_calls_of
-from arcops.models.shapes import Json, mapping, mappings
+from arcops.wire.reply import Reply, tool_calls_of
+from arcops.wire.shapes import Json, mapping, mappings
 
 _ANSWER = "answer"
 _TOP_LOGPROBS = 10

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from arcops.entropy.door import Entropy
 from arcops.errors import ArcopsError
-from arcops.models.shapes import Json
+from arcops.wire.shapes import Json
 
 
 class Proposal(NamedTuple):

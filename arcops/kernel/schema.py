@@ -5,7 +5,7 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
-from arcops.models.shapes import Json
+from arcops.wire.shapes import Json
 
 _JSON_TYPES = {
     str: "string",

@@ -13,7 +13,7 @@ from arcops.errors import ArcopsError
 from arcops.kernel.retry import Retry
 from arcops.kernel.schema import violation
 from arcops.kernel.tools import IDEMPOTENCY_KEY, Tool
-from arcops.models.shapes import Json
+from arcops.wire.shapes import Json
 
 CALLS_MAX = 64
 

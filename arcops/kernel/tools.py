@@ -9,7 +9,7 @@ from typing import Any, overload
 
 from arcops.errors import ArcopsError
 from arcops.kernel.schema import object_schema, schema_of
-from arcops.models.shapes import Json
+from arcops.wire.shapes import Json
 
 IDEMPOTENCY_KEY = "idempotency_key"
 

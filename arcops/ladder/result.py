@@ -1,9 +1,10 @@
 """What a ladder measured. docs/ladder.md defines each figure."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from arcops.conditions import Conditions
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
 
 MEASURES = ("decisions", "outcome", "text")
@@ -124,6 +125,8 @@ class Rung:
     runs by decisions: `agreement.decisions` is the mean of their ratios, over inputs that have a pair.
     `steps` counts the steps that could be compared, and `step_stability` is the mean of one minus their flip rates.
     `outcome_pair` shows two runs that decided alike and still ended differently.
+    An agreement whose `n` is 0 was not measured. `refused` names what closing would have put in a model request and
+    the endpoint did not take, and `closing` says how much of the rung that left open.
     """
 
     name: str
@@ -149,6 +152,8 @@ class Rung:
     model_calls: int
     reuse_rate: float | None
     pinned: Pinned | None
+    closing: Literal["closed", "partly closed", "not closed"] = "closed"
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -211,3 +216,7 @@ class LadderResult(Result):
     advice: tuple[str, ...]
     notes: tuple[str, ...]
     verdict: str
+    not_measured: tuple[NotMeasured, ...] = ()
+    leak_check: Literal["passed", "failed", "not measured"] | None = None  # None in results from before it was kept.
+    calls: int | None = None
+    tokens: int | None = None

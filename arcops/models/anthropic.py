@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from arcops.models.reply import read_reply, tool_calls_of
-from arcops.models.shapes import Json, mapping, mappings, parsed, text_of
 from arcops.models.streams import as_chunk, assemble
+from arcops.wire.reply import read_reply, tool_calls_of
+from arcops.wire.shapes import Json, mapping, mappings, parsed, text_of
 
 MAX_TOKENS_DEFAULT = 4096
 

@@ -14,11 +14,11 @@ from arcops.entropy.model_calls import pin_to
 from arcops.errors import ArcopsError
 from arcops.models import anthropic, routing
 from arcops.models.faults import ModelError, refused
-from arcops.models.reply import NOTES, error_of, provider_of, read_reply
-from arcops.models.shapes import Json, mapping, mappings, string
 from arcops.models.sse import iter_events
 from arcops.models.streams import CUT_SHORT, as_chunk
 from arcops.tape.redaction import register_secret
+from arcops.wire.reply import NOTES, error_of, provider_of, read_reply
+from arcops.wire.shapes import Json, mapping, mappings, string
 
 __all__ = ["APIS", "Client", "ModelError"]
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from arcops.errors import ArcopsError
-from arcops.inputs import parse_json
+from arcops.files import parse_json
 from arcops.models.client import TIMEOUT_S_DEFAULT, Client
 from arcops.tape.redaction import redact
 

@@ -7,8 +7,8 @@ from email.utils import parsedate_to_datetime
 
 from arcops.entropy import system
 from arcops.errors import ArcopsError
-from arcops.models.reply import is_transient
-from arcops.models.shapes import Json, count, mapping, mappings
+from arcops.wire.reply import is_transient
+from arcops.wire.shapes import Json, count, mapping, mappings
 
 _STATUS_BY_NAME = {
     "invalid_request_error": 400,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from arcops.models.reply import tool_calls_of
-from arcops.models.shapes import Json, as_text, mapping, mappings, string, text_of
+from arcops.wire.reply import tool_calls_of
+from arcops.wire.shapes import Json, as_text, mapping, mappings, string, text_of
 
 # The kernel puts these in a user's mouth to show the form of a reply. They are no part of any task.
 SAMPLE_CALL_QUESTION = "Show the form of a call."

@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from arcops.errors import TapeError
-from arcops.models.shapes import Json, mapping
 from arcops.models.sse import parse_events
 from arcops.models.streams import assemble
 from arcops.tape.values import decode
+from arcops.wire.shapes import Json, mapping
 
 _DAMAGED = "The tape holds an HTTP reply that is damaged. Record it again."
 

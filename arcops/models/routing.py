@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from arcops.models.shapes import Json, mapping
+from arcops.wire.shapes import Json, mapping
 
 ROUTING_HEADERS = {"Cache-Control": "no-cache", "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled"}
 

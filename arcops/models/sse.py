@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator
 
-from arcops.models.shapes import Json, mappings
+from arcops.wire.shapes import Json, mappings
 
 
 class EventParser:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.models.recorded_http import reply_body
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import Json, mapping, string
 from arcops.models.streams import assemble
 from arcops.tape.exceptions import describe_exception
 from arcops.tape.format import Draw, decisions_in
 from arcops.tape.values import plain
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import Json, mapping, string
 
 _SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort")
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from arcops.models.reply import tool_calls_of
-from arcops.models.shapes import Json, count, mapping, mappings, parsed, string
+from arcops.wire.reply import tool_calls_of
+from arcops.wire.shapes import Json, count, mapping, mappings, parsed, string
 
 CUT_SHORT = "the stream ended before the reply was complete"
 

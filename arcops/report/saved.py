@@ -4,17 +4,17 @@ import importlib
 import os
 
 from arcops.errors import ArcopsError
-from arcops.inputs import parse_json, read_text
+from arcops.files import parse_json, read_text
 from arcops.results import Result
 
 # A file's `format` only chooses among these, so it never names code to import.
 KINDS = {
-    "blame": "arcops.debug.blame_result:BlameResult",
+    "blame": "arcops.debug.results:BlameResult",
     "compare": "arcops.studies.compare_result:CompareResult",
-    "diff": "arcops.debug.diff_result:DiffResult",
+    "diff": "arcops.debug.results:DiffResult",
     "drift": "arcops.studies.drift_result:DriftResult",
     "evaluate": "arcops.studies.rules.evaluate_result:EvaluateResult",
-    "fork": "arcops.debug.fork_result:ForkResult",
+    "fork": "arcops.debug.results:ForkResult",
     "ladder": "arcops.ladder.result:LadderResult",
     "learn": "arcops.studies.rules.learn_result:LearnResult",
     "lint": "arcops.lint.result:LintResult",
@@ -22,7 +22,7 @@ KINDS = {
     "repeat": "arcops.studies.repeat_result:RepeatResult",
     "scan": "arcops.studies.scan.result:ScanResult",
     "score": "arcops.studies.score_result:ScoreResult",
-    "show": "arcops.debug.show_result:ShowResult",
+    "show": "arcops.debug.results:ShowResult",
 }
 _REMEDY = "Save a result with --json, as in `arcops score trials.csv --json > score.json`."
 _OTHER_FILES = "For a tape use `arcops show`, for trials `arcops score`, and for a probe log `arcops drift`."

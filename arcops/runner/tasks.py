@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from arcops.errors import ArcopsError
-from arcops.inputs import read_inputs
+from arcops.files import read_inputs
 
 Inputs = str | os.PathLike[str] | Iterable[Any]
 

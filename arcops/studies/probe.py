@@ -12,8 +12,6 @@ from arcops.conditions import Conditions, current_conditions
 from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.models.client import Client, ModelError
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import text_of
 from arcops.progress import Progress
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
@@ -26,6 +24,8 @@ from arcops.studies.scan.actions import Reading
 from arcops.studies.trials.cells import digest
 from arcops.studies.trials.table import listed, merged_settings
 from arcops.tape.redaction import redact
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import text_of
 
 # Replies part where two tokens are nearly tied, so a brief exchange has few chances to show it.
 _PROMPT_CHARACTERS_MIN = 80

@@ -10,8 +10,8 @@ from typing import Any
 
 from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
+from arcops.files import read_text
 from arcops.guidelines.prompts import HEADING
-from arcops.inputs import read_text
 from arcops.models.steps import model_calls_in, model_facts, model_reply
 from arcops.results import to_plain
 from arcops.studies.repeat_plan import Planned

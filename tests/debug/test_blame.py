@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import arcops
-from arcops.debug.result_parts import Place
+from arcops.debug.results import Place
 from arcops.debug.search import Outcome, Search
 from tests.debug.planted import DRAWS, Planted
 from tests.debug.support import TAPES, chat, cut_short, prompt_of, sites

@@ -13,10 +13,7 @@ from pathlib import Path
 import pytest
 
 import arcops
-from arcops.debug.blame_result import BlameResult
-from arcops.debug.diff_result import DiffResult
-from arcops.debug.fork_result import ForkResult
-from arcops.debug.show_result import ShowResult
+from arcops.debug.results import BlameResult, DiffResult, ForkResult, ShowResult
 from arcops.report.text import render_text
 from tests.debug.support import TAPES, chat, prompt_of, save
 from tests.support.mock_endpoint import MockEndpoint, calls, failure

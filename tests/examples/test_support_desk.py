@@ -5,7 +5,7 @@ import pytest
 import arcops
 from arcops.examples.simulated_model import _low_precision_sum, score_options
 from arcops.examples.support_desk import INPUTS, agent
-from arcops.models.reply import read_reply
+from arcops.wire.reply import read_reply
 from tests.support.mock_endpoint import MockEndpoint
 
 TASKS = [entry["input"] for entry in INPUTS]

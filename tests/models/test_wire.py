@@ -5,9 +5,9 @@ import random
 import pytest
 
 from arcops.models.prompts import api_of, messages_of, tools_of
-from arcops.models.reply import read_reply
 from arcops.models.sse import parse_events
 from arcops.models.streams import assemble
+from arcops.wire.reply import read_reply
 from tests.models import samples
 from tests.support.mock_endpoint import completion, event_bytes
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from arcops.debug.diff_result import FieldChange
+from arcops.debug.results import FieldChange
 from arcops.report.html import sides
 from arcops.report.html.markup import text_of
 from arcops.report.html.parts import prose

@@ -13,9 +13,9 @@ from arcops.entropy import lanes, system
 from arcops.entropy.calls import LiveAttempts
 from arcops.entropy.session import Session
 from arcops.models.recorded_http import head_of, reply_body
-from arcops.models.reply import error_of, is_transient
 from arcops.tape.exceptions import encode_exception
 from arcops.tape.values import encode
+from arcops.wire.reply import error_of, is_transient
 
 # SDKs stop reading at these, so they never see the stream end.
 _LAST_EVENT = re.compile(rb'(data: ?\[DONE\]|"message_stop" ?\})\s*$')

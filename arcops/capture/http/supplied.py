@@ -12,10 +12,10 @@ from arcops.entropy.calls import await_cancellation
 from arcops.entropy.session import Session
 from arcops.errors import RECORD_AGAIN, ReplayMismatch
 from arcops.models.recorded_http import chunks_of, head_of
-from arcops.models.reply import is_transient
 from arcops.models.streams import as_chunk
 from arcops.tape.format import Draw, label
 from arcops.tape.values import encode, plain, to_text
+from arcops.wire.reply import is_transient
 
 
 class Supplied:

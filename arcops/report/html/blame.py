@@ -1,7 +1,7 @@
 """Blame as a page."""
 
-from arcops.debug.blame_result import BlameResult, Sampling
 from arcops.debug.phrases import name_of, said
+from arcops.debug.results import BlameResult, Sampling
 from arcops.report.html.charts import Row, bar, figure, key, row_chart, swatch, whisker
 from arcops.report.html.figures import recounted, with_span
 from arcops.report.html.marks import box

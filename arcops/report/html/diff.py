@@ -1,7 +1,7 @@
 """A diff as a page."""
 
-from arcops.debug.diff_result import Cause, Change, DiffResult, FieldChange
 from arcops.debug.phrases import first_flip, name_of, said
+from arcops.debug.results import Cause, Change, DiffResult, FieldChange
 from arcops.report.html.markup import Child, Markup, tag
 from arcops.report.html.parts import (
     Article,

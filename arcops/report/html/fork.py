@@ -2,8 +2,8 @@
 
 import shlex
 
-from arcops.debug.fork_result import ForkResult
 from arcops.debug.phrases import name_of
+from arcops.debug.results import ForkResult
 from arcops.report.html.parts import Article, View, badge, command, prompts_note, section, tile
 from arcops.report.html.sides import decisions_section, decisions_tile, draw_card, ending_line, is_withheld
 from arcops.report.text.layout import shorten

@@ -1,6 +1,5 @@
 """A scan as a page."""
 
-from arcops.models.shapes import as_text
 from arcops.report.html.charts import Row, figure, key, row_chart, whisker
 from arcops.report.html.figures import ABSENT, recounted, shown, with_span
 from arcops.report.html.margins import Sighting, margins_section
@@ -26,6 +25,7 @@ from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
 from arcops.studies.scan.actions import describe
 from arcops.studies.scan.result import ScannedStep, ScanResult, Status
+from arcops.wire.shapes import as_text
 
 _STEPS_MAX = 100
 _LOOKS: dict[Status, tuple[Shape, Tone, str]] = {

@@ -1,8 +1,7 @@
 """A tape as a page."""
 
 from arcops.debug.phrases import ending_text, said
-from arcops.debug.show_result import ShownDraw, ShowResult
-from arcops.models.shapes import as_text
+from arcops.debug.results import ShownDraw, ShowResult
 from arcops.report.html.charts import Row, bar, figure, row_chart
 from arcops.report.html.figures import ABSENT, recounted, shown
 from arcops.report.html.markup import Child, Markup, tag
@@ -27,6 +26,7 @@ from arcops.report.html.scale import Scale
 from arcops.report.html.sides import is_withheld
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
+from arcops.wire.shapes import as_text
 
 _BARS_MAX = 60
 _HEADER = {

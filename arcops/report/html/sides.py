@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from arcops.debug.phrases import changed_count, ending_text, name_of, said
-from arcops.debug.result_parts import DecisionPair, Ending, Place
+from arcops.debug.results import DecisionPair, Ending, Place
 from arcops.entropy.sources import CALL_SOURCES
 from arcops.report.html.figures import ABSENT, recounted
 from arcops.report.html.markup import Child, Markup, lines, tag

@@ -1,8 +1,8 @@
 """Blame as terminal text."""
 
-from arcops.debug.blame_result import BlamedDraw, BlameResult, Sampling
 from arcops.debug.blame_verdict import is_call_id
 from arcops.debug.phrases import name_of, said
+from arcops.debug.results import BlamedDraw, BlameResult, Sampling
 from arcops.report.text.decisions import changed_decisions, contrasted
 from arcops.report.text.layout import interval, paragraph, sections, table
 from arcops.stats.wording import counted

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from arcops.debug.phrases import changed_count, said
-from arcops.debug.result_parts import DecisionPair
+from arcops.debug.results import DecisionPair
 from arcops.report.text.layout import table
 from arcops.stats.wording import counted
 from arcops.tape.delta import common_prefix

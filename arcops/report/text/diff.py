@@ -1,7 +1,7 @@
 """A diff as terminal text."""
 
-from arcops.debug.diff_result import Cause, Change, DiffResult, FieldChange
 from arcops.debug.phrases import name_of, said, site_of
+from arcops.debug.results import Cause, Change, DiffResult, FieldChange
 from arcops.report.text.decisions import changed_decisions, contrasted
 from arcops.report.text.layout import paragraph, sections
 from arcops.stats.wording import counted

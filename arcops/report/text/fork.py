@@ -2,8 +2,8 @@
 
 import shlex
 
-from arcops.debug.fork_result import ForkResult
 from arcops.debug.phrases import ending_text, name_of, said
+from arcops.debug.results import ForkResult
 from arcops.report.text.decisions import changed_decisions, contrasted
 from arcops.report.text.layout import paragraph, sections
 from arcops.stats.wording import counted

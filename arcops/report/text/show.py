@@ -5,11 +5,11 @@ import textwrap
 from typing import Any
 
 from arcops.debug.phrases import said
-from arcops.debug.show_result import ModelCall, ShownDraw, ShowResult
-from arcops.models.shapes import as_text
+from arcops.debug.results import ModelCall, ShownDraw, ShowResult
 from arcops.report.text.layout import conditions_line, paragraph, sections, shorten, table
 from arcops.stats.wording import counted
 from arcops.tape.values import plain
+from arcops.wire.shapes import as_text
 
 _VALUE_WIDTH = 90
 _INDENT = " " * 8

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from arcops.errors import ArcopsError
+from arcops.files import parse_json, read_text
 from arcops.guidelines.file import Rule, append_rules, one_line, with_added
 from arcops.guidelines.prompts import task_of
 from arcops.guidelines.store import Guidelines
-from arcops.inputs import parse_json, read_text
 from arcops.kernel.agent import Model
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.guidelines.store import Guidelines
-from arcops.models.reply import Reply
-from arcops.models.shapes import Json
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson
 from arcops.studies.rules.learn_result import Outcome, TriedRule
 from arcops.studies.scan.actions import Reading, identity
 from arcops.studies.scan.sampler import Sampler, Wanted
+from arcops.wire.reply import Reply
+from arcops.wire.shapes import Json
 
 _SCREEN_SAMPLES = 2
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from arcops.guidelines.file import one_line
 from arcops.guidelines.prompts import without_samples
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import Json, text_of
 from arcops.studies.scan.actions import calls_in, describe
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import Json, text_of
 
 RULE_CHARACTERS_MAX = 400
 

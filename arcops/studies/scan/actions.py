@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.errors import ArcopsError
-from arcops.models.reply import Reply
-from arcops.models.shapes import mapping, mappings
 from arcops.studies.scan.result import Change
 from arcops.studies.trials.cells import canonical
+from arcops.wire.reply import Reply
+from arcops.wire.shapes import mapping, mappings
 
 DEPTH_MAX = 100
 ANY_TEXT = "(a reply in words)"

@@ -10,7 +10,6 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
-from arcops.models.reply import Reply
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.intervals import wilson
 from arcops.studies.scan import findings
@@ -20,6 +19,7 @@ from arcops.studies.scan.prompts import packed
 from arcops.studies.scan.result import Alternative, Prompt, ScannedStep, ScanResult, Status
 from arcops.studies.scan.sampler import Budget, Sampler, Wanted, check_count
 from arcops.studies.scan.trajectory import RecordedStep, Source, read_trajectory
+from arcops.wire.reply import Reply
 
 _BAND_MIN = 1.0
 _BAND_TEMPERATURES = 3  # A runner-up that is three temperatures behind is sampled about one time in twenty.

@@ -7,10 +7,10 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.models.prompts import messages_of
-from arcops.models.reply import tool_calls_of
-from arcops.models.shapes import Json, mapping, mappings, parsed
 from arcops.studies.trials.cells import label
 from arcops.studies.trials.table import listed
+from arcops.wire.reply import tool_calls_of
+from arcops.wire.shapes import Json, mapping, mappings, parsed
 
 _HISTORY_KEYS = ("traj", "messages", "trajectory", "input")
 _NAMING_KEYS = ("task_id", "trial", "id")

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from arcops.errors import ArcopsError
-from arcops.inputs import read_text
-from arcops.models.reply import Reply
+from arcops.files import read_text
 from arcops.results import from_plain, to_plain
+from arcops.wire.reply import Reply
 
 _HEADER = json.dumps({"format": "arcops.samples", "version": 1})
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from arcops.models.shapes import Json
 from arcops.studies.scan.result import Prompt
+from arcops.wire.shapes import Json
 
 
 def packed(requests: Iterable[Json]) -> Iterator[Prompt]:

@@ -13,8 +13,6 @@ from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
 from arcops.models.client import Client, ModelError
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import Json
 from arcops.progress import Progress
 from arcops.stats.wording import counted
 from arcops.studies.scan.actions import too_deep
@@ -22,6 +20,8 @@ from arcops.studies.scan.journal import Journal
 from arcops.studies.trials.cells import digest
 from arcops.studies.trials.table import listed, merged_settings
 from arcops.tape.redaction import redact
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import Json
 
 _ATTEMPTS_MAX = 3
 _BACKOFF_S = 0.25

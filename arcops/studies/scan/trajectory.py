@@ -8,10 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from arcops.errors import ArcopsError
-from arcops.inputs import read_text
+from arcops.files import read_text
 from arcops.models.prompts import tools_of
-from arcops.models.reply import Reply, read_reply
-from arcops.models.shapes import Json, mapping
 from arcops.models.steps import model_calls_in, model_reply
 from arcops.stats.wording import counted
 from arcops.studies.probe_prompts import chat_request, is_tape, prompt_of
@@ -21,6 +19,8 @@ from arcops.studies.trials.table import listed
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import redact, register_environment
+from arcops.wire.reply import Reply, read_reply
+from arcops.wire.shapes import Json, mapping
 
 Source = str | os.PathLike[str] | Tape | Mapping[str, Any] | Sequence[Any]
 

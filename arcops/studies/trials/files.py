@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from arcops.errors import ArcopsError
-from arcops.inputs import FILE_BYTES_MAX, parse_json
+from arcops.files import FILE_BYTES_MAX, parse_json
 from arcops.studies.trials.columns import dig, plain_name
 
 PROBE_LINE_START = '{"format": "arcops.probe"'

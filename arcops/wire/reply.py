@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from arcops.models.margin import margin_of
-from arcops.models.shapes import Json, as_text, count, mapping, mappings, parsed, string, text_of
+from arcops.wire.margin import margin_of
+from arcops.wire.shapes import Json, as_text, count, mapping, mappings, parsed, string, text_of
 
 # The key under which the client notes what it learned outside the body: headers, the pin, the parameters sent.
 NOTES = "arcops"

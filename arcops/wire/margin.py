@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arcops.models.shapes import Json, mapping, mappings, parsed, string
+from arcops.wire.shapes import Json, mapping, mappings, parsed, string
 
 _JSON_ATOM = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|-?\d[\d.eE+-]*|true|false|null')
 

@@ -1,0 +1,108 @@
+"""Reading the files that users write, and writing files so that a kill loses nothing that was finished."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from arcops.errors import ArcopsError
+
+FILE_BYTES_MAX = 512 * 2**20
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        if os.path.getsize(path) > FILE_BYTES_MAX:
+            raise ArcopsError(f"{path} is larger than the limit of {FILE_BYTES_MAX >> 20} MB. Split it.")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ArcopsError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    except OSError as error:
+        raise ArcopsError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def parse_json(text: str, where: str, remedy: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ArcopsError(f"{where} is nested too deeply to read. {remedy}") from None
+    except ValueError as error:
+        raise ArcopsError(f"{where} is not valid JSON ({error}). {remedy}") from None
+
+
+def read_inputs(path: str | os.PathLike[str]) -> list[Any]:
+    """One text a line (.txt), one JSON value a line (.jsonl), or one JSON array (.json). Blank lines are skipped."""
+    suffix, text = Path(path).suffix.lower(), read_text(path)
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if suffix in (".jsonl", ".ndjson"):
+        remedy = "Write one JSON value a line, or name the file .txt for plain text."
+        values = [parse_json(line, f"{path}, line {number},", remedy) for number, line in lines]
+    elif suffix == ".json":
+        values = parse_json(text, str(path), "Write one JSON array, or name the file .jsonl for one value a line.")
+        if not isinstance(values, list):
+            raise ArcopsError(f"{path} does not hold a JSON array. Put the inputs between [ and ].")
+    elif suffix in (".txt", ""):
+        values = [line for _, line in lines]
+    else:
+        raise ArcopsError(f"{path}: cannot read {suffix} files. Use .txt (one text a line) or .jsonl.")
+    if not values:
+        raise ArcopsError(f"{path} is empty. Write one input a line.")
+    return values
+
+
+def replace_file(path: Path, content: bytes, *, private: bool = False) -> None:
+    """A reader, or a run after a kill, sees the old content or the new and never a part."""
+    # arcops: ignore[process] -- only keeps the drafts of two writers apart
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.part")
+    draft.touch(mode=0o600 if private else 0o666)
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+class Log:
+    """A file of JSON objects, one a line, that grows as work finishes. Threads may share it.
+
+    A last line with no line end was cut short by a kill. It is never read, and is dropped before anything is added.
+    `remedy` ends the message about a line that is damaged.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], remedy: str) -> None:
+        self.path, self._remedy = Path(path), remedy
+        self._is_whole = False
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        try:
+            with self.path.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    if line.endswith(b"\n") and line.strip():
+                        yield self._parsed(line, number)
+        except FileNotFoundError:
+            return
+
+    def _parsed(self, line: bytes, number: int) -> dict[str, Any]:
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            raise ArcopsError(f"{self.path} is damaged at line {number}. {self._remedy}")
+        return row
+
+    def add(self, row: dict[str, Any]) -> None:
+        with self._lock, self.path.open("a+b") as file:
+            if not self._is_whole:
+                file.seek(0)
+                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+                self._is_whole = True
+            file.write(_line(row))
+
+    def replace(self, rows: Iterable[dict[str, Any]]) -> None:
+        with self._lock:
+            replace_file(self.path, b"".join(map(_line, rows)))
+
+
+def _line(row: dict[str, Any]) -> bytes:
+    return json.dumps(row).encode() + b"\n"

@@ -1,0 +1,1 @@
+"""What model services send and accept. Pure parsers, one file a format."""
