@@ -3,7 +3,6 @@
 import argparse
 import ast
 import dataclasses
-import importlib
 import inspect
 import shlex
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import arcops
-from arcops.cli.main import COMMANDS, parser_for
+from arcops.cli.main import COMMANDS, command_named, parser_for
 
 LISTED = Path(__file__).parent / "fixtures" / "public-surface.txt"
 
@@ -47,12 +46,8 @@ def flags_of(parser):
                 yield from flags_of(inner)
 
 
-def command(name):
-    return importlib.import_module(f"arcops.cli.{name}")
-
-
 def surface():
-    return [*library(), *(line for name in COMMANDS for line in flags_of(parser_for(command(name))))]
+    return [*library(), *(line for name in COMMANDS for line in flags_of(parser_for(name)))]
 
 
 def test_the_surface_is_the_listed_one():
@@ -69,8 +64,9 @@ def test_type_checkers_see_every_public_name():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_examples_that_use_its_own_flags(name):
-    lines = [shlex.split(line.replace("python -m arcops.", "arcops ")) for line in command(name).EXAMPLE.splitlines()]
+    examples = command_named(name).example.splitlines()
+    lines = [shlex.split(line.replace("python -m arcops.", "arcops ")) for line in examples]
     own = [words[: words.index("--")] if "--" in words else words for words in lines if words[:2] == ["arcops", name]]
-    flags = {line.rpartition(" ")[2] for line in flags_of(parser_for(command(name)))}
+    flags = {line.rpartition(" ")[2] for line in flags_of(parser_for(name))}
     assert own
     assert {word for words in own for word in words if word.startswith("--")} <= flags

@@ -1,15 +1,11 @@
-"""Close an agent's sources of nondeterminism in order, and measure what each one costs.
-
-TARGET is called as agent(door, input) or, with --capture, as run(input). With no TARGET, the reference agent runs:
-on a simulated model, or on the one that --base-url and --model name. The same command resumes after Ctrl-C.
-"""
+"""`arcops ladder`: its flags, the plan that they make, and its gate."""
 
 import argparse
 import functools
 import shlex
 import sys
 
-from arcops.cli import agent, endpoint, options
+from arcops.cli import endpoint, options
 from arcops.errors import ArcopsError
 from arcops.examples.tickets import INPUTS
 from arcops.ladder import api
@@ -25,19 +21,24 @@ from arcops.runner.targets import Target
 from arcops.runner.tasks import load_inputs
 from arcops.stats.wording import counted
 
-EXAMPLE = """python -m arcops.ladder
+_LADDER_HELP = """Close an agent's sources of nondeterminism in order, and measure what each one costs.
+
+TARGET is called as agent(door, input) or, with --capture, as run(input). With no TARGET, the reference agent runs:
+on a simulated model, or on the one that --base-url and --model name. The same command resumes after Ctrl-C.
+"""
+_LADDER_EXAMPLE = """python -m arcops.ladder
 python -m arcops.ladder agent.py:run --capture --inputs tasks.txt --runs 10 --max-calls 2000 --html ladder.html"""
 
 _REFERENCE_AGENT = "arcops.examples.support_desk:agent"
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _ladder_options(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, options.at_least
     add("target", nargs="?", metavar="TARGET", help="the agent, as module:function or file.py:function")
     add("--inputs", metavar="FILE", help="one text (.txt) or JSON value (.jsonl) a line")
     add("--limit", type=count(1), metavar="N", help="use only the first N inputs")
     add("--runs", type=count(2), default=api.RUNS_DEFAULT, metavar="N", help="runs an input at each rung (default: 40)")
-    agent.add_agent_options(parser)
+    options.add_agent_options(parser)
     add = parser.add_argument_group("what to close").add_argument
     order_help = f"layers, sources or sites, one a rung; a+b closes two at once (default: {','.join(DEFAULT_ORDER)})"
     add("--order", type=options.names, action="extend", metavar="NAMES", help=order_help)
@@ -51,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=options.seconds, default=api.TIMEOUT_S_DEFAULT, metavar="SECONDS", help=timeout_help)
     add("--jobs", type=count(1), metavar="N", help="runs at once (default: all cores, or with --executor one an input)")
     add("--executor", metavar="FUNCTION", help="returns a concurrent.futures.Executor to run on")
-    agent.add_stub_options(parser)
+    options.add_stub_options(parser)
     endpoint.add_endpoint_options(parser, required=False)
     add = parser.add_argument
     add("--fail-under", type=options.fraction, metavar="FRACTION", help="exit 1 if agreement, all open, is less")
@@ -62,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def _ladder(args: argparse.Namespace) -> int:
     plan = _plan(args)
     with executor_from(args.executor) as executor:
         result = api.carry_out(
@@ -120,3 +121,6 @@ def _passes_gate(result: LadderResult, least: float | None) -> bool:
     if least is not None and agreement < least:
         print(f"arcops ladder: agreement on decisions is {agreement:.4f}, under {least:g}.", file=sys.stderr)
     return least is None or agreement >= least
+
+
+LADDER = options.Command(_LADDER_HELP, _LADDER_EXAMPLE, _ladder_options, _ladder)

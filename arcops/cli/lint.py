@@ -1,8 +1,4 @@
-"""Report entropy that goes round the door: clocks, randomness, ids, arbitrary orders and network calls.
-
-Source is parsed, never imported. Settings come from [tool.arcops.lint] in the nearest pyproject.toml.
-To accept one finding, end its line with `# arcops: ignore[KIND] -- the reason`.
-"""
+"""`arcops lint`: its flags, and the choice among its output formats."""
 
 import argparse
 import dataclasses
@@ -17,12 +13,17 @@ from arcops.printable import printable
 from arcops.report import github, sarif
 from arcops.report.text import lint as text
 
-EXAMPLE = """arcops lint src --sites
+_LINT_HELP = """Report entropy that goes round the door: clocks, randomness, ids, arbitrary orders and network calls.
+
+Source is parsed, never imported. Settings come from [tool.arcops.lint] in the nearest pyproject.toml.
+To accept one finding, end its line with `# arcops: ignore[KIND] -- the reason`.
+"""
+_LINT_EXAMPLE = """arcops lint src --sites
 arcops lint . --baseline lint-baseline.json --update-baseline
 arcops lint . --strict --format sarif > arcops.sarif"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _lint_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files and folders (default: this folder)")
     parser.add_argument(
         "--strict", action="store_true", help="also report the environment, dict order and imports of datetime"
@@ -40,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def _lint(args: argparse.Namespace) -> int:
     paths = args.paths or ["."]
     found = find_settings(paths, args.config)
     settings = dataclasses.replace(found, strict=found.strict or args.strict, baseline=args.baseline or found.baseline)
@@ -54,3 +55,6 @@ def run(args: argparse.Namespace) -> int:
     for error in result.errors:
         print(printable(text.error_line(error)), file=sys.stderr)
     return 2 if result.errors else 1 if result.findings else 0
+
+
+LINT = options.Command(_LINT_HELP, _LINT_EXAMPLE, _lint_options, _lint)

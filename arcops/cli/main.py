@@ -6,30 +6,33 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import arcops
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.printable import printable
 
+if TYPE_CHECKING:
+    from arcops.cli.options import Command
+
+# For each command, the module that defines it under its name in capitals, and a summary. Only that module is loaded.
 COMMANDS = {
-    "ladder": "close the sources of nondeterminism in order, and measure what each one costs",
-    "lint": "report entropy that goes round the door",
-    "run": "record an unmodified program",
-    "replay": "run a program again from its tape, with no network",
-    "show": "print a tape",
-    "diff": "find where two tapes part",
-    "blame": "find the draws that changed a decision",
-    "fork": "replay to a step, force one draw or decision, and go on",
-    "scan": "resample each decision of one trajectory to find the fragile ones",
-    "guidelines": "turn fragile steps into tested rules",
-    "repeat": "run an agent k times a task and score each run",
-    "score": "Mean@k, Pass^k and pass@k, with the noise in them",
-    "compare": "say whether an effect exceeds its noise floor",
-    "probe": "test whether an endpoint is deterministic on your prompts",
-    "drift": "find when an endpoint or a score changed",
-    "report": "combine saved results into one HTML page",
+    "ladder": ("ladder", "close the sources of nondeterminism in order, and measure what each one costs"),
+    "lint": ("lint", "report entropy that goes round the door"),
+    "run": ("record", "record an unmodified program"),
+    "replay": ("record", "run a program again from its tape, with no network"),
+    "show": ("debug", "print a tape"),
+    "diff": ("debug", "find where two tapes part"),
+    "blame": ("debug", "find the draws that changed a decision"),
+    "fork": ("debug", "replay to a step, force one draw or decision, and go on"),
+    "scan": ("sampling", "resample each decision of one trajectory to find the fragile ones"),
+    "guidelines": ("sampling", "turn fragile steps into tested rules"),
+    "repeat": ("trials", "run an agent k times a task and score each run"),
+    "score": ("trials", "Mean@k, Pass^k and pass@k, with the noise in them"),
+    "compare": ("trials", "say whether an effect exceeds its noise floor"),
+    "probe": ("sampling", "test whether an endpoint is deterministic on your prompts"),
+    "drift": ("trials", "find when an endpoint or a score changed"),
+    "report": ("report", "combine saved results into one HTML page"),
 }
 
 
@@ -64,7 +67,7 @@ def _overview() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="arcops",
         description="Find out why an agent behaves differently on the same input.\n\ncommands:\n"
-        + "\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items()),
+        + "\n".join(f"  {name:12}{summary}" for name, (_, summary) in COMMANDS.items()),
         epilog="example:\n  arcops ladder agent.py:run --capture --inputs tasks.txt\n\n"
         "exit status: 0 fine; 1 a finding, leak, mismatch or failed gate; 2 bad usage or input",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -74,25 +77,31 @@ def _overview() -> argparse.ArgumentParser:
     return parser
 
 
-def parser_for(command: ModuleType) -> argparse.ArgumentParser:
+def command_named(name: str) -> "Command":
+    module, _ = COMMANDS[name]
+    command: Command = getattr(importlib.import_module(f"arcops.cli.{module}"), name.upper())
+    return command
+
+
+def parser_for(name: str) -> argparse.ArgumentParser:
+    command = command_named(name)
     parser = _Parser(
-        prog=f"arcops {command.__name__.rpartition('.')[2]}",
-        description=command.__doc__,
-        epilog="example:\n" + "\n".join(f"  {line}" for line in command.EXAMPLE.splitlines()),
+        prog=f"arcops {name}",
+        description=command.description,
+        epilog="example:\n" + "\n".join(f"  {line}" for line in command.example.splitlines()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # An accepted prefix would become a flag that has to be kept.
     )
-    command.configure(parser)
+    command.add_options(parser)
     return parser
 
 
 def _run(name: str, words: list[str]) -> int:
-    command = importlib.import_module(f"arcops.cli.{name}")
-    parser = parser_for(command)
+    command, parser = command_named(name), parser_for(name)
     # A subcommand that declares `set_defaults(program=[])` receives whatever follows `--` untouched.
     split = words.index("--") if "--" in words and parser.get_default("program") is not None else len(words)
     # argparse cannot intermix flags and files for a command that has actions of its own.
-    parse = parser.parse_known_args if hasattr(command, "ACTIONS") else parser.parse_known_intermixed_args
+    parse = parser.parse_known_args if command.has_actions else parser.parse_known_intermixed_args
     args, extra = parse(words[:split])
     if extra:
         lacks_dashes = parser.get_default("program") is not None and "--" not in words and extra[0][:1] != "-"
@@ -100,7 +109,7 @@ def _run(name: str, words: list[str]) -> int:
             f"unrecognized arguments: {' '.join(extra)}" + ("; put -- before a program" if lacks_dashes else "")
         )
     args.words, args.program = words, words[split + 1 :]
-    status: int = command.run(args)
+    status = command.run(args)
     sys.stdout.flush()
     return status
 

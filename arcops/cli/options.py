@@ -1,16 +1,27 @@
-"""Option types and output flags that subcommands share."""
+"""What commands share: the shape of a command, the types of flags, and the groups of flags that several take."""
 
 import argparse
 import json
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from arcops.errors import ArcopsError
 from arcops.printable import printable
 from arcops.report.text import render_text
 from arcops.results import Result
+
+
+@dataclass(frozen=True)
+class Command:
+    description: str
+    example: str
+    add_options: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], int]
+    has_actions: bool = False
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -55,6 +66,13 @@ def named_value(form: str, example: str) -> Callable[[str], tuple[str, Any]]:
     return pair
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} needs a name, '=' and a value")
+    return name.strip(), value.strip()
+
+
 def output_file(text: str) -> Path:
     """Checked before the work starts, so that a typing slip does not cost a long run."""
     path = Path(text)
@@ -69,6 +87,82 @@ def _page_file(text: str) -> Path:
     if path.suffix.lower() not in (".html", ".htm") and path.is_file() and path.stat().st_size:
         raise argparse.ArgumentTypeError(f"{text} exists and would be lost; name a new file, or one that ends in .html")
     return path
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--capture", action="store_true", help="TARGET is a plain run(task), written without the door")
+    add(
+        "--include",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="PACKAGES",
+        help="with --capture, libraries to capture as your own code is",
+    )
+
+
+def add_effort_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--jobs", type=at_least(1), default=1, metavar="N", help="runs at once (default: 1)")
+    add("--timeout", type=seconds, metavar="SECONDS", help="end a run after this long, and count it as missing")
+    add("--executor", metavar="FUNCTION", help="returns a concurrent.futures.Executor to run on")
+
+
+def add_stub_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("side effects").add_argument
+    add("--stub-writes", action="store_true", help="do not make calls that are marked as writing; they return None")
+    add(
+        "--stub",
+        type=named_value("SITE=JSON", "'refund.send={\"ok\": true}'"),
+        action="append",
+        default=[],
+        metavar="SITE=JSON",
+        help="do not make the calls at SITE, and return this in their place; repeatable",
+    )
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    """How the commands that rerun a tape are told which agent to run."""
+    parser.add_argument(
+        "target", nargs="?", metavar="TARGET", help="the agent, as module:function or file.py:function; or `-- COMMAND`"
+    )
+    parser.set_defaults(program=[])
+
+
+def agent_from(args: argparse.Namespace) -> str | list[str]:
+    if bool(args.target) == bool(args.program):
+        problem = "TARGET and a command were both given" if args.target else "A tape never says what to run"
+        raise ArcopsError(f"{problem}. Name the agent once: as agent.py:run, or last as `-- python agent.py`.")
+    agent: str | list[str] = args.target or args.program
+    return agent
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    from arcops.studies.trials.columns import USUAL_NAMES  # Loaded late: it would slow every start.
+
+    group = parser.add_argument_group("reading results")
+    group.add_argument(
+        "--column",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help=f"name a column, as in task=case or passed=grade.ok; the roles are {', '.join(USUAL_NAMES)}",
+    )
+    group.add_argument(
+        "--where",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="keep only the rows with this value",
+    )
+    group.add_argument("--threshold", type=float, metavar="SCORE", help="the lowest score that counts as a pass")
+
+
+def reading_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    return {"columns": dict(args.column), "where": dict(args.where), "threshold": args.threshold}
 
 
 def add_page_options(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""Combine saved results into one HTML page, or print them again as text.
-
-RESULT is what any command printed with --json, or a ladder's folder.
-The page is one file that fetches nothing and reads without JavaScript.
-"""
+"""`arcops report`: show saved results again, as text or as one page."""
 
 import argparse
 import contextlib
@@ -15,16 +11,21 @@ from arcops.report.html import article_of, page_of
 from arcops.report.saved import load_result
 from arcops.report.text import render_text
 
-EXAMPLE = """arcops lint --json > lint.json
+_REPORT_HELP = """Combine saved results into one HTML page, or print them again as text.
+
+RESULT is what any command printed with --json, or a ladder's folder.
+The page is one file that fetches nothing and reads without JavaScript.
+"""
+_REPORT_EXAMPLE = """arcops lint --json > lint.json
 arcops report ladder.json lint.json --html report.html"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", nargs="+", type=Path, metavar="RESULT", help="in the order in which to show them")
     options.add_page_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def _report(args: argparse.Namespace) -> int:
     articles, texts = [], []
     for place, named in enumerate(args.results, 1):
         path = named / "result.json" if named.is_dir() else named
@@ -52,3 +53,6 @@ def _damage_in(path: Path) -> Iterator[None]:
         raise ArcopsError(
             f"{path} is damaged: its parts do not fit together ({error!r:.120}). Save it again with --json."
         ) from error
+
+
+REPORT = options.Command(_REPORT_HELP, _REPORT_EXAMPLE, _report_options, _report)

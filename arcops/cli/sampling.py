@@ -1,15 +1,26 @@
-"""The options of the commands that take many samples and can resume: scan and guidelines."""
+"""`arcops probe`, `scan` and `guidelines`: the commands that sample a model many times.
+
+Scan and guidelines keep their samples and can resume; the flags and messages for that come first.
+Each command imports its own machinery when it runs, so that none waits for its neighbours' to load.
+"""
 
 import argparse
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from arcops.cli import options
+from arcops.cli.endpoint import add_endpoint_options, client_from, parameter
+from arcops.errors import ArcopsError
+from arcops.files import parse_json, read_text
+from arcops.models.client import Client
+from arcops.printable import printable
+from arcops.results import to_plain
 
 
-def add_sampling_options(parser: argparse.ArgumentParser) -> None:
+def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--jobs", type=options.at_least(1), default=4, metavar="N", help="requests at once (default: 4)")
     add("--max-calls", type=options.at_least(1), metavar="N", help="never send more requests, retries included")
@@ -17,19 +28,19 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace --out, and sample afresh")
 
 
-def sampling_arguments(args: argparse.Namespace) -> dict[str, Any]:
+def _sampling_arguments(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("jobs", "max_calls", "out", "overwrite")}
 
 
 @contextmanager
-def resumable(args: argparse.Namespace) -> Iterator[None]:
+def _resumable(args: argparse.Namespace) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Interrupted. {_how_to_resume(args)}") from None
 
 
-def status(complete: bool, args: argparse.Namespace) -> int:
+def _status(complete: bool, args: argparse.Namespace) -> int:
     if not complete:
         print(f"Samples are missing. {_how_to_resume(args)}", file=sys.stderr)
     return int(not complete)
@@ -41,3 +52,294 @@ def _how_to_resume(args: argparse.Namespace) -> str:
     return (
         f"The same command{', without --overwrite,' if args.overwrite else ''} takes only those that {args.out} lacks."
     )
+
+
+_PROBE_HELP = """Test whether an endpoint is deterministic on your prompts.
+
+Each prompt is sent --repeats times one at a time, then as often again concurrently, at temperature 0
+unless the prompt or --parameter sets another. Exits 1 on a broken provider pin, on a failed gate,
+or when too few requests succeeded to measure anything.
+"""
+_PROBE_EXAMPLE = (
+    "arcops probe --base-url http://127.0.0.1:8080/v1 --model smollm2 --prompts prompts.txt --log probes.jsonl"
+)
+
+
+def _probe_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--prompts", required=True, metavar="FILE", help="a tape, or one prompt a line (.txt, or .jsonl for requests)")
+    add("--repeats", type=options.at_least(1), default=5, metavar="N", help="requests a prompt a phase (default: 5)")
+    add(
+        "--jobs",
+        type=options.at_least(1),
+        default=4,
+        metavar="N",
+        help="requests at once; 1 skips that phase (default: 4)",
+    )
+    add(
+        "--decision",
+        metavar="REGEX",
+        help="its last match is a reply's decision (default: tool calls, JSON or the text)",
+    )
+    add("--log", type=options.output_file, metavar="FILE", help="append this round, for `arcops drift`")
+    add("--max-calls", type=options.at_least(1), metavar="N", help="send nothing if the probe needs more requests")
+    add(
+        "--fail-under", type=options.fraction, metavar="FRACTION", help="exit 1 if decisions agree less in either phase"
+    )
+    options.add_output_options(parser)
+    add_endpoint_options(parser)
+
+
+def _probe(args: argparse.Namespace) -> int:
+    from arcops.studies.probe import probe
+
+    result = probe(
+        client_from(args),
+        args.prompts,
+        repeats=args.repeats,
+        jobs=args.jobs,
+        decision=args.decision,
+        log=args.log,
+        max_calls=args.max_calls,
+    )
+    options.emit(result, args)
+    measured = [phase.decisions for phase in (result.serial, result.concurrent) if phase.requests]
+    if args.fail_under is not None and any(each is None or each.estimate < args.fail_under for each in measured):
+        print(f"Gate failed: agreement on decisions is under {args.fail_under}, or unmeasured.", file=sys.stderr)
+        return 1
+    return int(result.pin == "broken" or not any(measured))
+
+
+PROBE = options.Command(_PROBE_HELP, _PROBE_EXAMPLE, _probe_options, _probe)
+
+
+_SCAN_HELP = """Resample each decision of one recorded trajectory, to find the fragile ones.
+
+Each step's recorded request is sent again, and the actions are compared with the recorded one. No tool runs, and
+no right answer is needed. Exits 1 when samples are missing, or on a failed gate.
+"""
+_SCAN_EXAMPLE = """arcops scan run.tape --base-url http://127.0.0.1:8080/v1 --model smollm2
+arcops scan tau.json --where task_id=3 --where trial=0 --system policy.txt --base-url URL --model NAME"""
+
+
+def _scan_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a tape, OpenAI-style messages as JSON, or tau-bench results")
+    add("--samples", type=options.at_least(1), default=5, metavar="N", help="samples a step (default: 5)")
+    add(
+        "--extra-calls",
+        type=options.at_least(0),
+        default=0,
+        metavar="N",
+        help="share N more samples among the doubtful steps",
+    )
+    add("--steps", type=options.names, action="extend", default=[], metavar="NAMES", help="scan only these steps")
+    add(
+        "--band",
+        type=float,
+        metavar="NATS",
+        help="the margin up to which a step is narrow (default: three times the temperature, and at least 1)",
+    )
+    add("--fail-if", choices=("fragile", "narrow"), help="exit 1 if a step is fragile, or fragile or narrow")
+    _add_sampling_options(parser)
+    options.add_output_options(parser)
+    add = parser.add_argument_group("reading the trajectory").add_argument
+    add(
+        "--where",
+        type=options.assignment,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="choose one of several trajectories, as with task_id=3; row=N takes the Nth",
+    )
+    add("--system", metavar="FILE", help="the system prompt, for messages saved without it")
+    add("--tools", metavar="FILE", help="the tools' definitions as a JSON list (default: inferred from the calls)")
+    add("--decision", metavar="REGEX", help="its last match is a text's decision (default: the JSON or the whole text)")
+    add("--ignore-text", action="store_true", help="count all replies in words as one action")
+    add_endpoint_options(parser)
+
+
+def _scan(args: argparse.Namespace) -> int:
+    from arcops.studies.scan.api import scan
+
+    tools = parse_json(read_text(args.tools), args.tools, "Write a list of tools.") if args.tools else None
+    with _resumable(args):
+        result = scan(
+            client_from(args),
+            args.file,
+            samples=args.samples,
+            extra_calls=args.extra_calls,
+            steps=args.steps,
+            band=args.band,
+            decision=args.decision,
+            ignore_text=args.ignore_text,
+            where=dict(args.where),
+            system=read_text(args.system) if args.system else None,
+            tools=tools,
+            **_sampling_arguments(args),
+        )
+    options.emit(result, args)
+    if args.fail_if and any(step.status in ("fragile", args.fail_if) for step in result.steps):
+        print(f"Gate failed: --fail-if {args.fail_if}.", file=sys.stderr)
+        return 1
+    return _status(result.complete, args)
+
+
+SCAN = options.Command(_SCAN_HELP, _SCAN_EXAMPLE, _scan_options, _scan)
+
+
+_GUIDELINES_HELP = """Turn fragile steps into tested rules, look them up, and measure what they do on fresh runs."""
+_GUIDELINES_EXAMPLE = """arcops scan run.tape --base-url URL --model NAME --json > scan.json
+arcops guidelines learn rules.toml scan.json --base-url URL --model NAME
+arcops guidelines search rules.toml "My mug arrived cracked"
+arcops guidelines evaluate rules.toml agent.py:run --inputs seen.jsonl --held-out new.jsonl --scorer agent.py:check"""
+
+
+def _guidelines_options(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    for name, (summary, add_options, _) in _ACTIONS.items():
+        [example] = [line for line in _GUIDELINES_EXAMPLE.splitlines() if line.startswith(f"arcops guidelines {name} ")]
+        action = actions.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            epilog=f"example:\n  {example}",
+            formatter_class=parser.formatter_class,
+            allow_abbrev=False,
+        )
+        action.add_argument("file", metavar="FILE", help="the guidelines, as TOML")
+        add_options(action)
+
+
+def _guidelines(args: argparse.Namespace) -> int:
+    return _ACTIONS[args.action][2](args)
+
+
+def _learn_options(parser: argparse.ArgumentParser) -> None:
+    from arcops.studies.rules.learn import SAMPLES_MIN
+
+    add = parser.add_argument
+    add("scans", nargs="+", metavar="SCAN", help="a result of `arcops scan --json`")
+    add(
+        "--samples",
+        type=options.at_least(SAMPLES_MIN),
+        default=20,
+        metavar="N",
+        help="samples with a rule, and as many without (default: 20)",
+    )
+    add("--attempts", type=options.at_least(1), default=2, metavar="N", help="rules to try at a step (default: 2)")
+    add(
+        "--toward",
+        choices=("majority", "recorded"),
+        default="majority",
+        help="the action to bring about; choose recorded for runs that you know were right (default: majority)",
+    )
+    _add_sampling_options(parser)
+    options.add_output_options(parser)
+    add_endpoint_options(parser)
+    add = parser.add_argument_group("the model that writes the rules (default: the agent's)").add_argument
+    add("--writer-model", metavar="NAME", help="its name")
+    add("--writer-base-url", metavar="URL", help="its endpoint, if that is another one")
+    add("--writer-api-key-env", metavar="VARIABLE", help="as --api-key-env")
+    add("--writer-parameter", type=parameter, action="append", default=[], metavar="NAME=VALUE", help="as --parameter")
+
+
+def _learn(args: argparse.Namespace) -> int:
+    from arcops.studies.rules.learn import learn_guidelines
+
+    with _resumable(args):
+        result = learn_guidelines(
+            client_from(args),
+            args.scans,
+            args.file,
+            writer=_writer_from(args),
+            samples=args.samples,
+            attempts=args.attempts,
+            toward=args.toward,
+            **_sampling_arguments(args),
+        )
+    options.emit(result, args)
+    return _status(result.complete, args)
+
+
+def _writer_from(args: argparse.Namespace) -> Client | None:
+    if not (args.writer_model or args.writer_base_url or args.writer_api_key_env or args.writer_parameter):
+        return None
+    elsewhere = args.writer_base_url not in (None, args.base_url)
+    if elsewhere and not args.writer_model:
+        raise ArcopsError("--writer-base-url names another endpoint. Name its model with --writer-model.")
+    writer = Client(
+        args.writer_base_url or args.base_url,
+        args.writer_model or args.model,
+        api=None if elsewhere else args.api,
+        # The agent's key does not go to another endpoint.
+        api_key_env=args.writer_api_key_env or (None if elsewhere else args.api_key_env),
+        parameters=dict(args.writer_parameter),
+        timeout_s=args.request_timeout,
+    )
+    writer.check_key()
+    return writer
+
+
+def _search_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", nargs="+", metavar="TASK", help="the task's text")
+    parser.add_argument("--json", action="store_true", help="print the rules as JSON, and nothing else")
+
+
+def _search(args: argparse.Namespace) -> int:
+    from arcops.guidelines.store import Guidelines
+
+    guidelines = Guidelines(args.file)
+    matches = guidelines.search(" ".join(args.task))
+    if args.json:
+        rules = [to_plain(rule) | {"similarity": similarity} for rule, similarity in matches]
+        print(json.dumps({"revision": guidelines.revision, "rules": rules}, indent=2))
+        return 0
+    for rule, similarity in matches:
+        print(printable(f"{'always' if rule.always else f'{similarity:.3f}':6}  {rule.text}"))
+    if not matches:
+        print(printable(f"No rule in {args.file} is similar enough to this task."))
+    return 0
+
+
+def _evaluate_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", metavar="TARGET", help="the agent, as module:function or file.py:function, with no rules of its own")
+    add("--inputs", required=True, metavar="FILE", help="the tasks that the rules were learned on")
+    add("--held-out", metavar="FILE", help="similar tasks that they were not learned on")
+    add("--scorer", required=True, metavar="FUNCTION", help="as for `arcops repeat`")
+    add("--runs", type=options.at_least(1), default=5, metavar="N", help="runs a task in each of 3 arms (default: 5)")
+    options.add_agent_options(parser)
+    add("--threshold", type=float, metavar="SCORE", help="the lowest score that counts as a pass")
+    options.add_effort_options(parser)
+    add("--out", type=options.output_file, metavar="FILE", help="write a row a run; the same command resumes")
+    add("--overwrite", action="store_true", help="replace --out")
+    options.add_output_options(parser)
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    from arcops.runner.executors import executor_from
+    from arcops.studies.rules.evaluate import evaluate_guidelines
+
+    shared = ("held_out", "scorer", "runs", "capture", "include", "threshold", "jobs", "out", "overwrite")
+    with _resumable(args), executor_from(args.executor) as executor:
+        result = evaluate_guidelines(
+            args.target,
+            args.inputs,
+            args.file,
+            timeout_s=args.timeout,
+            executor=executor,
+            **{name: getattr(args, name) for name in shared},
+        )
+    options.emit(result, args)
+    return _status(result.complete, args)
+
+
+_ACTIONS = {
+    "learn": ("write a rule for each fragile step, and keep those that help", _learn_options, _learn),
+    "search": ("print the rules that a task would get", _search_options, _search),
+    "evaluate": ("run an agent live without and with the rules, and compare", _evaluate_options, _evaluate),
+}
+
+
+GUIDELINES = options.Command(_GUIDELINES_HELP, _GUIDELINES_EXAMPLE, _guidelines_options, _guidelines, has_actions=True)

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from arcops.cli import report
+from arcops.cli.report import REPORT
 from arcops.errors import ArcopsError
 from arcops.report.saved import KINDS
 from tests.report.support import stored
@@ -63,7 +63,7 @@ def test_damage_gives_a_report_or_a_message(kind, tmp_path, capsys):
         path.write_bytes(mutated(text, rng))
         html = tmp_path / "page.html" if trial % 4 else None
         try:
-            outcomes[report.run(argparse.Namespace(results=[path], html=html, show_prompts=trial % 2))] += 1
+            outcomes[REPORT.run(argparse.Namespace(results=[path], html=html, show_prompts=trial % 2))] += 1
         except ArcopsError as error:
             assert str(error).startswith(f"{path} ")
             outcomes["message"] += 1
