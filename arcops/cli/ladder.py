@@ -7,7 +7,7 @@ import sys
 
 from arcops.cli import endpoint, options
 from arcops.errors import ArcopsError
-from arcops.examples.tickets import INPUTS
+from arcops.examples.shop import INPUTS
 from arcops.ladder import api
 from arcops.ladder.advice import any_finished
 from arcops.ladder.plan import DEFAULT_ORDER, Plan, plan_variants

@@ -22,14 +22,14 @@ class NetworkError(Exception):
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpReply:
     status: int
     headers: dict[str, str]  # Names are in lower case.
     chunks: Iterator[bytes]
 
 
 @contextmanager
-def post(url: str, headers: Mapping[str, str], body: bytes, timeout_s: float) -> Iterator[Response]:
+def post(url: str, headers: Mapping[str, str], body: bytes, timeout_s: float) -> Iterator[HttpReply]:
     """Raises NetworkError, also while the chunks are read. Each chunk is given as soon as it arrives."""
     parts, deadline = urlsplit(url), time.monotonic() + timeout_s
     try:
@@ -39,7 +39,7 @@ def post(url: str, headers: Mapping[str, str], body: bytes, timeout_s: float) ->
             _limit_wait(link, deadline)
             with connection.getresponse() as response:
                 received = {name.lower(): value for name, value in response.getheaders()}
-                yield Response(response.status, received, _chunks(response, link, deadline))
+                yield HttpReply(response.status, received, _chunks(response, link, deadline))
     except TimeoutError:
         raise NetworkError(f"no complete reply within {timeout_s:g} s", transient=True) from None
     except (OSError, http.client.HTTPException) as error:

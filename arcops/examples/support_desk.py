@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 
 from arcops.entropy.door import Entropy
 from arcops.examples import shop
+from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import SimulatedModel
-from arcops.examples.tickets import INPUTS
 from arcops.kernel.agent import Agent
 from arcops.kernel.guard import Guard
-from arcops.kernel.retry import Retry
+from arcops.kernel.toolbox import Retry
 from arcops.models.environment import client_from_environment
 
 __all__ = ["INPUTS", "agent"]

@@ -41,7 +41,7 @@ class Rule:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     """A task gets at most `rules_max` of the rules whose similarity to it is `similarity_min` or more."""
 
     rules_max: int = 3
@@ -54,7 +54,7 @@ def read_file(path: str | os.PathLike[str]) -> str:
     return read_text(path)
 
 
-def parse(text: str, where: str) -> tuple[tuple[Rule, ...], Settings]:
+def parse(text: str, where: str) -> tuple[tuple[Rule, ...], SearchSettings]:
     try:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -68,7 +68,7 @@ def parse(text: str, where: str) -> tuple[tuple[Rule, ...], Settings]:
     tables = data.pop("rule", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise ArcopsError(f"{where}: `rule` is not a list of rules. Begin each with [[rule]], in double brackets.")
-    settings = Settings(**_checked(Settings, data, where, also=("[[rule]]",)))
+    settings = SearchSettings(**_checked(SearchSettings, data, where, also=("[[rule]]",)))
     if settings.rules_max < 0 or not 0 <= settings.similarity_min <= 1:
         raise ArcopsError(f"{where}: give a rules_max of 0 or more, and a similarity_min from 0 to 1.")
     return tuple(_rule(table, f"{where}, rule {number}") for number, table in enumerate(tables, 1)), settings
@@ -106,7 +106,7 @@ def _checked(shape: Any, table: dict[str, Any], where: str, also: tuple[str, ...
     kinds: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(shape)}
     for name, value in table.items():
         if name not in kinds:
-            misplaced = " Settings go above the first rule." if hasattr(Settings, name) else ""
+            misplaced = " Settings go above the first rule." if hasattr(SearchSettings, name) else ""
             raise ArcopsError(f"{where} has the unknown key {name!r:.60}. Use {', '.join([*kinds, *also])}.{misplaced}")
         if type(value) is not kinds[name] and (type(value), kinds[name]) != (int, float):
             raise ArcopsError(f"{where}: {name} is {value!r:.60}. Write {_KINDS[kinds[name]]}.")

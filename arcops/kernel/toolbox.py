@@ -1,4 +1,7 @@
-"""Running a step's tool calls through the door."""
+"""Running a step's tool calls through the door, and trying again after a failure that may pass.
+
+The jitter and the wait between attempts are draws, so a run that retried replays exactly.
+"""
 
 import asyncio
 import functools
@@ -6,19 +9,42 @@ import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from arcops.entropy.door import Entropy
 from arcops.errors import ArcopsError
-from arcops.kernel.retry import Retry
-from arcops.kernel.schema import violation
-from arcops.kernel.tools import IDEMPOTENCY_KEY, Tool
+from arcops.kernel.tools import IDEMPOTENCY_KEY, Tool, violation
 from arcops.wire.shapes import Json
 
+_T = TypeVar("_T")
+
+_DOUBLINGS_MAX = 6
+RETRY_AFTER_S_MAX = 120.0
 CALLS_MAX = 64
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Retry:
+    attempts_max: int
+    backoff_s: float
+
+    def run(self, door: Entropy, name: str, attempt: Callable[[], _T]) -> _T:
+        """Wait as long as the server asks, plus a random share of a backoff that doubles each time."""
+        for failures in range(self.attempts_max - 1):
+            try:
+                return attempt()
+            except Exception as error:
+                asked_s = getattr(error, "retry_after_s", None) or 0.0
+                transient = getattr(error, "retryable", isinstance(error, ConnectionError | TimeoutError))
+                if not transient or asked_s > RETRY_AFTER_S_MAX:
+                    raise
+            backoff_s = self.backoff_s * 2 ** min(failures, _DOUBLINGS_MAX)
+            door.sleep(f"{name}.backoff", asked_s + door.rng(f"{name}.jitter").uniform(backoff_s / 2, backoff_s))
+        return attempt()
+
+
+class ToolResult(NamedTuple):
     value: Any
     ends_run: bool = False
 
@@ -43,14 +69,14 @@ class Toolbox:
             if self._mistake(call) is None and self._tools[call["name"]].writes
         ]
 
-    def run(self, door: Entropy, calls: list[Json]) -> list[Outcome]:
+    def run(self, door: Entropy, calls: list[Json]) -> list[ToolResult]:
         """Neighbouring reads run at once; the rest run alone, in order. Nothing runs after a final tool.
 
         Outcomes are in the order of the calls, so that which tool was quicker never reaches a prompt.
         """
         if len(calls) > CALLS_MAX:
-            return [Outcome(f"Error: a step may make {CALLS_MAX} calls at most. None was run.")] * len(calls)
-        outcomes: list[Outcome] = []
+            return [ToolResult(f"Error: a step may make {CALLS_MAX} calls at most. None was run.")] * len(calls)
+        outcomes: list[ToolResult] = []
         for reads, neighbours in itertools.groupby(calls, self._only_reads):
             group = list(neighbours)
             if reads and len(group) > 1:
@@ -66,7 +92,7 @@ class Toolbox:
         tool = self._tools.get(call["name"])
         return tool is None or not (tool.writes or tool.final)
 
-    def _run_together(self, door: Entropy, calls: list[Json]) -> list[Outcome]:
+    def _run_together(self, door: Entropy, calls: list[Json]) -> list[ToolResult]:
         positions = list(range(len(calls)))
         finished = dict(door.fan_out("tools.parallel", lambda at: (at, self._run_one(door, calls[at])), positions))
         return [finished[at] for at in positions]
@@ -76,10 +102,10 @@ class Toolbox:
             return f"there is no tool {call['name']!r}; the tools are {', '.join(self._tools)}"
         return violation(self._tools[call["name"]].parameters, call["arguments"], "arguments")
 
-    def _run_one(self, door: Entropy, call: Json) -> Outcome:
+    def _run_one(self, door: Entropy, call: Json) -> ToolResult:
         """A model's mistake or a tool's exception becomes the result, so that the model can do better."""
         if mistake := self._mistake(call):
-            return Outcome(f"Error: {mistake}.")
+            return ToolResult(f"Error: {mistake}.")
         tool = self._tools[call["name"]]
         site, arguments = f"tool.{tool.name}", call["arguments"] | tool.bound
         if tool.takes_key:
@@ -92,11 +118,11 @@ class Toolbox:
         try:
             # A write that timed out may have happened, so only a key makes it safe to repeat.
             repeatable = tool.takes_key or not tool.writes
-            return Outcome(self._retry.run(door, site, attempt) if repeatable else attempt(), tool.final)
+            return ToolResult(self._retry.run(door, site, attempt) if repeatable else attempt(), tool.final)
         except ArcopsError:
             raise
         except Exception as error:
-            return Outcome(f"Error: {type(error).__name__}: {error}")
+            return ToolResult(f"Error: {type(error).__name__}: {error}")
 
 
 def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:

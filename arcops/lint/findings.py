@@ -1,4 +1,4 @@
-"""Run every check over a project, and describe what they find."""
+"""Run every check over a project, and say of each finding why it is one and what to write instead."""
 
 import functools
 import hashlib
@@ -6,21 +6,53 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from arcops.lint.checks.draws import Draw, direct_draws
-from arcops.lint.checks.imports import stray_imports
-from arcops.lint.checks.order import listing_draws, order_draws
-from arcops.lint.checks.races import race_draws
-from arcops.lint.checks.sites import DrawSite, draw_sites
-from arcops.lint.flow.reach import Reach
+from arcops.lint.checks.door import DrawSite, Reach, draw_sites
+from arcops.lint.checks.draws import Leak, direct_draws
+from arcops.lint.checks.order import DEFAULT_REPR, listing_draws, order_draws
+from arcops.lint.checks.races import CALLBACK, SHARED_WRITE, race_draws
 from arcops.lint.flow.solver import Solver
 from arcops.lint.flow.uses import Uses
 from arcops.lint.flow.values import Link
 from arcops.lint.project import Project, source_of
 from arcops.lint.result import Finding, Site, Step
 from arcops.lint.settings import Settings
-from arcops.lint.sources import Catalog
+from arcops.lint.sources import STRAY_IMPORTS, STRICT_IMPORTS, Catalog
 from arcops.lint.summary.terms import MODULE_LEVEL, Module, Place, line_of, offset_of
-from arcops.lint.wording import explain
+
+_DOOR_CALLS = {"clock": 'door.now("{site}")', "rng": 'door.rng("{site}")', "id": 'door.request_id("{site}")'}
+_THROUGH_CALL = 'door.call("{site}", {short}, ...)'
+_GATHER = 'Return each result and collect them with door.fan_out("{site}", function, items), or store them by index.'
+_BY_KIND = {
+    "clock": ("`{name}` reads the clock.", _DOOR_CALLS["clock"]),
+    "rng": ("`{name}` draws from a shared or unseeded generator.", _DOOR_CALLS["rng"] + ", or a generator with a seed"),
+    "id": ("`{name}` makes a name that is new in each run.", _DOOR_CALLS["id"]),
+    "identity": ("`{name}` differs between processes.", _DOOR_CALLS["id"] + ", or a hashlib digest of the content"),
+    "process": ("`{name}` is a fact about this process.", _THROUGH_CALL),
+    "set-order": (
+        "The order of a set is observed, and it differs between processes.",
+        'door.order("{site}", items), or sorted(items) with a key that cannot tie',
+    ),
+    "fs-order": (
+        "The order of a directory listing is observed, and it differs between file systems.",
+        'door.order("{site}", names), or sorted(names)',
+    ),
+    "scheduling": ("`{name}` makes a result depend on what finishes first.", 'door.arrivals("{site}", work)'),
+    "transport": (
+        "`{name}` calls out without the door, so it is not recorded and a replay would go live.",
+        _THROUGH_CALL + ', or door.model("{site}", complete, request) for a model',
+    ),
+    "environment": ("`{name}` reads the environment.", _THROUGH_CALL + ", or take the value as an argument"),
+    "dict-order": ("The insertion order of a dict is observed.", 'door.order("{site}", keys), or sorted(keys)'),
+}
+_BY_NAME = {
+    DEFAULT_REPR: (
+        "An object with no __repr__ is shown as text, address included.",
+        "Define __repr__, or show a name.",
+    ),
+    SHARED_WRITE: ("Concurrent work changes shared state in the order in which it finishes.", _GATHER),
+    CALLBACK: ("A callback changes shared state in the order in which work finishes.", 'door.arrivals("{site}", work)'),
+}
+_FINISHED = ("The order of a set of finished work is observed.", _BY_KIND["scheduling"][1])
 
 
 class Inspection:
@@ -67,7 +99,7 @@ class Inspection:
                     found[key] = self._finding(module, draw, *explain(draw, _scope_name(module, draw)))
         return [*found.values(), *(self._misnamed_sites() if "site" in self._kinds else ())]
 
-    def _draws(self, module: Module) -> Iterator[tuple[Module, Draw]]:
+    def _draws(self, module: Module) -> Iterator[tuple[Module, Leak]]:
         uses = self._uses
         draws = [
             *stray_imports(self._solver.project, module, strict=self._settings.strict),
@@ -79,7 +111,7 @@ class Inspection:
         yield from [(module, draw) for draw in draws]
         yield from race_draws(uses, module)
 
-    def _is_inside(self, module: Module, draw: Draw) -> bool:
+    def _is_inside(self, module: Module, draw: Leak) -> bool:
         if not self._has_door:
             return False
         return self._reach.is_inside(module, draw.function) or self._reach.goes_to_door(module, draw.use)
@@ -87,7 +119,7 @@ class Inspection:
     def _misnamed_sites(self) -> Iterator[Finding]:
         first: dict[str, DrawSite] = {}
         for site in self._sites:
-            draw = Draw(site.place, "site", "", site.function)
+            draw = Leak(site.place, "site", "", site.function)
             if not site.names:
                 fix = 'Start the name with a literal, as in "tool.lookup" or f"tool.{name}".'
                 yield self._finding(site.module, draw, "This draw site has no literal name.", fix)
@@ -106,7 +138,7 @@ class Inspection:
     def _text(self, module: Module, place: Place) -> str:
         return "".join(self._lines(module.path)[line_of(place) - 1 : line_of(place)])
 
-    def _finding(self, module: Module, draw: Draw, message: str, fix: str) -> Finding:
+    def _finding(self, module: Module, draw: Leak, message: str, fix: str) -> Finding:
         function, (line, column) = module.qualified(draw.function), self._position(module, draw.place)
         notes = {(link.module, line_of(link.place)): link.note for link in draw.chain if link.place}
         chain = [
@@ -121,7 +153,7 @@ class Inspection:
         )
 
 
-def _scope_name(module: Module, draw: Draw) -> str:
+def _scope_name(module: Module, draw: Leak) -> str:
     is_named = draw.function != MODULE_LEVEL and module.functions[draw.function].name.isidentifier()
     return module.functions[draw.function].name.strip("_") if is_named else Path(module.path).stem
 
@@ -132,3 +164,25 @@ def _imports_arcops(module: Module) -> bool:
 
 def _relative(path: str) -> str:
     return Path(os.path.relpath(path)).as_posix()
+
+
+def stray_imports(project: Project, module: Module, *, strict: bool) -> Iterator[Leak]:
+    for name, cells, place in module.imports:
+        if (name in STRAY_IMPORTS or (strict and name in STRICT_IMPORTS)) and not project.shadows(module, name):
+            only_annotates = bool(cells) and all(cell in module.annotating and not module.uses[cell] for cell in cells)
+            if not only_annotates:
+                yield Leak(place, "import", name, MODULE_LEVEL)
+
+
+def explain(draw: Leak, scope: str) -> tuple[str, str]:
+    """The message and the fix. `scope` names the function or module, to suggest a site from."""
+    name = draw.name.removeprefix("builtins.").removeprefix("?").replace(".naive()", ".datetime()")
+    name = name.replace(".relative()", ".Path()")
+    if draw.kind == "import":
+        call = _DOOR_CALLS[(STRAY_IMPORTS | STRICT_IMPORTS)[name]].format(site="site")
+        return f"`{name}` is imported outside the door.", f"{call}; an import for annotations alone is fine"
+    by_kind = _FINISHED if draw.kind == "scheduling" and not name else _BY_KIND[draw.kind]
+    message, fix = _BY_NAME.get(draw.name, by_kind)
+    short = name.rpartition(".")[2] if name and draw.name not in _BY_NAME else "order"
+    words = {"name": name, "short": short if draw.called else "lambda: ...", "site": f"{scope}.{short.strip('_')}"}
+    return message.format(**words), fix.format(**words).replace("lambda: ..., ...", "lambda: ...")

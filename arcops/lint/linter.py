@@ -7,13 +7,11 @@ from collections.abc import Sequence
 
 from arcops.conditions import current_conditions
 from arcops.errors import ArcopsError
-from arcops.lint.baseline import Baseline
-from arcops.lint.files import Files
+from arcops.lint.accepted import Baseline, Comment, complaints
 from arcops.lint.findings import Inspection
-from arcops.lint.reading import Reading, deep_and_uncollected, read_all
+from arcops.lint.reading import Files, ReadFile, deep_and_uncollected, read_all
 from arcops.lint.result import Audit, Finding, LintResult, Site, Unread
 from arcops.lint.settings import Settings
-from arcops.lint.suppressions import Comment, complaints
 from arcops.progress import Progress
 from arcops.stats.wording import counted
 
@@ -61,7 +59,7 @@ def lint(
     )
 
 
-def _read(files: Files, jobs: int | None) -> tuple[list[Reading], list[Unread]]:
+def _read(files: Files, jobs: int | None) -> tuple[list[ReadFile], list[Unread]]:
     readings, errors = [], list(files.errors)
     with Progress("files", len(files.shown), enabled=len(files.shown) > 200) as progress:
         for outcome in read_all(sorted(files.shown), jobs):

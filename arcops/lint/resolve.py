@@ -5,9 +5,9 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
+from arcops.lint.checks.door import Reach
 from arcops.lint.checks.draws import direct_draws
 from arcops.lint.checks.order import DEFAULT_REPR, listing_draws, order_draws
-from arcops.lint.flow.reach import Reach
 from arcops.lint.flow.solver import Solver
 from arcops.lint.flow.uses import Uses
 from arcops.lint.project import Project, recursion_limit

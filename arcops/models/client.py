@@ -1,8 +1,13 @@
-"""A client for OpenAI-compatible endpoints and Anthropic Messages: chat-style dicts in and out, one attempt a call."""
+"""A client for OpenAI-compatible endpoints and Anthropic Messages: chat-style dicts in and out, one attempt a call.
+
+Each reply also says who really answered: whether a router kept to the pinned provider, and whether a cache between us
+and the model served it.
+"""
 
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +17,7 @@ from arcops import __version__
 from arcops.entropy import network
 from arcops.entropy.model_calls import pin_to
 from arcops.errors import ArcopsError
-from arcops.models import anthropic, routing
+from arcops.models import anthropic
 from arcops.models.faults import ModelError, refused
 from arcops.models.sse import iter_events
 from arcops.models.streams import CUT_SHORT, as_chunk
@@ -34,6 +39,8 @@ _KEY_ENV_BY_HOST = {
 _KEY_ENV_ELSEWHERE = "ARCOPS_API_KEY"
 _PROMPT_KEYS = ("messages", "system", "tools", "response_format", "output_config")
 _CAUSE_CHARACTERS_MAX = 500
+ROUTING_HEADERS = {"Cache-Control": "no-cache", "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled"}
+_SLUG_BY_DISPLAY_NAME = {"google": "googlevertex"}
 
 
 class Client:
@@ -126,9 +133,9 @@ class Client:
             raise ArcopsError("The API key holds a line break or a character outside ASCII. Copy it again.")
 
     @contextmanager
-    def _exchange(self, payload: Json) -> Iterator[network.Response]:
+    def _exchange(self, payload: Json) -> Iterator[network.HttpReply]:
         self.check_key()
-        headers = {"Content-Type": "application/json", "User-Agent": f"arcops/{__version__}", **routing.ROUTING_HEADERS}
+        headers = {"Content-Type": "application/json", "User-Agent": f"arcops/{__version__}", **ROUTING_HEADERS}
         if self.api == "anthropic":
             headers["anthropic-version"] = "2023-06-01"
         if self._key:
@@ -144,7 +151,7 @@ class Client:
             message = f"The call to {self._where} failed: {error}. Check the address, and that the server is running."
             raise ModelError(message, retryable=error.transient) from None
 
-    def _completion(self, response: network.Response) -> Json:
+    def _completion(self, response: network.HttpReply) -> Json:
         text = b"".join(response.chunks).decode(errors="replace")
         try:
             body = mapping(json.loads(text))
@@ -155,7 +162,7 @@ class Client:
             raise self._refused(error_of(body) or unread, response, body)
         return anthropic.from_anthropic(body) if self.api == "anthropic" else body
 
-    def _chunks(self, response: network.Response) -> Iterator[Json]:
+    def _chunks(self, response: network.HttpReply) -> Iterator[Json]:
         if response.status >= 300 or "json" in response.headers.get("content-type", ""):
             yield as_chunk(self._completion(response))  # An error, or a server that does not stream.
         elif self.api == "anthropic":
@@ -163,24 +170,24 @@ class Client:
         else:
             yield from self._events(response)
 
-    def _events(self, response: network.Response) -> Iterator[Json]:
+    def _events(self, response: network.HttpReply) -> Iterator[Json]:
         for event in iter_events(response.chunks):
             if cause := error_of(event):
                 raise self._refused(cause, response, event)
             event.pop("obfuscation", None)  # Random padding, which would make equal streams differ.
             yield event
 
-    def _refused(self, cause: str, response: network.Response, body: Json) -> ModelError:
+    def _refused(self, cause: str, response: network.HttpReply, body: Json) -> ModelError:
         for secret in filter(None, (self._key, self._url.partition("?")[2])):
             cause = cause.replace(secret, "[redacted]")
         cause = " ".join(cause.split())[:_CAUSE_CHARACTERS_MAX]
         return refused(self._where, cause, response.status, response.headers, body)
 
 
-def _notes(payload: Json, response: network.Response, served_by: str | None) -> Json:
+def _notes(payload: Json, response: network.HttpReply, served_by: str | None) -> Json:
     sent = {name: value for name, value in payload.items() if name not in _PROMPT_KEYS}
-    pin = routing.pin_state(payload, served_by)
-    return {NOTES: {"sent": sent, "cache_hit": routing.is_cache_hit(response.headers), "pin": pin}}
+    pin = pin_state(payload, served_by)
+    return {NOTES: {"sent": sent, "cache_hit": is_cache_hit(response.headers), "pin": pin}}
 
 
 def _checked_url(base_url: str) -> SplitResult:
@@ -197,3 +204,31 @@ def _checked_url(base_url: str) -> SplitResult:
     if "@" in url.netloc:
         raise ArcopsError("The base URL holds a login. Put the key in an environment variable and use --api-key-env.")
     return url._replace(fragment="")
+
+
+def pin_state(payload: Json, served_by: str | None) -> str | None:
+    """One of held, broken and unverified; None if the request pinned nothing."""
+    routing = mapping(payload.get("provider"))
+    pinned = routing.get("only") or (routing.get("order") if routing.get("allow_fallbacks") is False else None)
+    if not pinned:
+        return None
+    if served_by is None:
+        return "unverified"
+    return "held" if any(_same_provider(str(slug), served_by) for slug in pinned) else "broken"
+
+
+def is_cache_hit(headers: Mapping[str, str]) -> bool:
+    """Gateways each have a header of their own: X-Cache, X-OpenRouter-Cache-Status, Helicone-Cache and so on."""
+    return any("cache" in name and re.search(r"(?<![a-z])hit\b", value.lower()) for name, value in headers.items())
+
+
+def _same_provider(slug: str, served_by: str) -> bool:
+    """Requests name a slug (deepinfra/turbo); replies give a display name (DeepInfra), mostly without the variant."""
+    (name, _, variant), (served_name, _, served_variant) = slug.partition("/"), served_by.partition("/")
+    variants_differ = variant and served_variant and variant.lower() != served_variant.lower()
+    return _plain(name) == _plain(served_name) and not variants_differ
+
+
+def _plain(name: str) -> str:
+    letters = re.sub(r"[\W_]", "", name.lower())
+    return _SLUG_BY_DISPLAY_NAME.get(letters, letters).removesuffix("ai")

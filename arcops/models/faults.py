@@ -1,4 +1,7 @@
-"""What can go wrong with a model call, and whether trying again may help."""
+"""What can go wrong with a model call, and whether trying again may help.
+
+Tapes store a ModelError under this module's name, so it has to stay here.
+"""
 
 import math
 from collections.abc import Mapping

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.results import Result
-from arcops.stats.passes import pass_hat
+from arcops.stats.agreement import pass_hat
 from arcops.stats.significance import sign_flip_p
 from arcops.stats.wording import counted, percent, points, signed_points
 from arcops.studies.compare_result import CompareResult, Floor, FloorKind, Side

@@ -11,8 +11,7 @@ from arcops.entropy import system
 from arcops.stats.agreement import cross_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import Z_95, median_interval, task_interval
-from arcops.stats.ranks import RankTest, RoundRanks, Split, last_against_rest
-from arcops.stats.significance import means_differ, sign_test
+from arcops.stats.significance import RankTest, RoundRanks, Split, last_against_rest, means_differ, sign_test
 from arcops.studies.drift_result import Shift, Signal, State
 
 ALPHA = 0.05

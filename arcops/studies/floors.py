@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from arcops.errors import ArcopsError
-from arcops.stats.agreement import cross_agreement, pair_agreement
+from arcops.stats.agreement import cross_agreement, pair_agreement, pass_hat, rerun_variance
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import Z_95, cluster_interval, task_interval, wilson, zero_bound
-from arcops.stats.passes import pass_hat, rerun_variance
 from arcops.studies.compare_result import Floor, FloorKind
 from arcops.studies.trials.table import Trials
 

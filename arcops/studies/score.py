@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from arcops.errors import ArcopsError
-from arcops.stats.agreement import edit_distance, pair_agreement
+from arcops.stats.agreement import edit_distance, pair_agreement, pass_at, pass_hat, single_run_gap
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import cluster_interval, ratio_interval, tallied_interval, task_interval, zero_bound
-from arcops.stats.passes import pass_at, pass_hat, single_run_gap
 from arcops.stats.wording import counted, percent, points
 from arcops.studies.leaderboard import Leaderboard, standings
 from arcops.studies.score_result import Bounds, ScoreResult, Trajectories, UnstableTask

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from arcops.lint.files import Files
+from arcops.lint.linter import Files
 from arcops.lint.settings import Settings
 
 PARSE = """

@@ -3,7 +3,7 @@
 import os
 
 import arcops
-from arcops.examples.tickets import INPUTS
+from arcops.examples.shop import INPUTS
 from arcops.models.environment import client_from_environment
 
 KINDS = ["damaged", "late", "wrong", "return", "billing"]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 import pytest
 
 from arcops import Agent, ArcopsError, tool
-from arcops.kernel.schema import is_strict, violation
+from arcops.kernel.tools import is_strict, violation
 from tests.kernel.scripted import Scripted
 
 

@@ -99,9 +99,9 @@ def test_arcops_is_clean_and_a_planted_draw_fails_it(project):
     shutil.copy(ROOT / "pyproject.toml", ".")
     reference = project.lint("--strict", "arcops/examples")
     assert reference.status == 0, reference.out
-    with open("arcops/kernel/retry.py", "a", encoding="utf-8") as file:
+    with open("arcops/kernel/toolbox.py", "a", encoding="utf-8") as file:
         file.write("\n\ndef _jitter():\n    import random\n\n    return random.random()\n")
     outcome = project.lint("arcops", "--json", "--jobs", "1")
     assert outcome.status == 1
     found = [(each["path"], each["kind"]) for each in outcome.json["findings"]]
-    assert found == [("arcops/kernel/retry.py", "import"), ("arcops/kernel/retry.py", "rng")]
+    assert found == [("arcops/kernel/toolbox.py", "import"), ("arcops/kernel/toolbox.py", "rng")]

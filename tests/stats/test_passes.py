@@ -3,8 +3,8 @@ import math
 
 import pytest
 
+from arcops.stats.agreement import pass_at, pass_hat, rerun_variance
 from arcops.stats.intervals import binomial_chance
-from arcops.stats.passes import pass_at, pass_hat, rerun_variance
 
 
 def test_pass_hat_and_pass_at_count_the_subsets_of_k_trials():

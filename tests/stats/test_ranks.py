@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from arcops.stats.ranks import RoundRanks, centred_ranks, last_against_rest
+from arcops.stats.significance import RoundRanks, centred_ranks, last_against_rest
 
 
 def test_the_rank_test_matches_listing_every_assignment():

@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arcops.lint.flow.effects import Effect
-from arcops.lint.flow.keys import hashes_alike
+from arcops.lint.flow.effects import Effect, hashes_alike
 from arcops.lint.flow.solver import Solver
 from arcops.lint.flow.uses import Uses
 from arcops.lint.flow.values import TEXT, Link, Value
@@ -20,7 +19,7 @@ _INSPECTORS = ("isinstance", "issubclass", "callable", "hasattr", "wraps")
 _TOKENS = ("id", "hash", "__hash__", "getpid", "getppid", "getpgrp", "get_ident", "current_thread")
 
 
-class Draw(NamedTuple):
+class Leak(NamedTuple):
     """A place where entropy gets in. `name` is the source's dotted name, or a few words if it has none."""
 
     place: Place
@@ -32,7 +31,7 @@ class Draw(NamedTuple):
     use: Use = None  # Of a source that is named and not called.
 
 
-def direct_draws(uses: Uses, module: Module) -> Iterator[Draw]:
+def direct_draws(uses: Uses, module: Module) -> Iterator[Leak]:
     leaves = uses.solver.catalog.leaves
     for call in module.calls:
         if call.name in leaves or not call.name or _may_be_alias(module, call.callee):
@@ -60,11 +59,11 @@ def _may_be_alias(module: Module, callee: Term) -> bool:
     return tag == t.CLASS or (tag == t.ATTRIBUTE and t.tag_of(terms[0][1]) == t.IMPORT)
 
 
-def _named(uses: Uses, module: Module, term: Term, place: Place, use: Use, function: int) -> Iterator[Draw]:
+def _named(uses: Uses, module: Module, term: Term, place: Place, use: Use, function: int) -> Iterator[Leak]:
     for value in uses.solver.of(module, term):
         for source in uses.solver.catalog.find(value.name) if value.tag == t.LIBRARY else ():
             if _reference_draws(module, source, use) and not _maps_tokens(uses, module, value.name, use):
-                yield Draw(place, source.kind, value.name, function, chain=value.via, use=use)
+                yield Leak(place, source.kind, value.name, function, chain=value.via, use=use)
                 return
 
 
@@ -106,12 +105,12 @@ def _callees(solver: Solver, module: Module, call: Call) -> Iterator[Value]:
                     yield Value(t.LIBRARY, name)
 
 
-def _called(uses: Uses, module: Module, call: Call) -> Iterator[Draw]:
+def _called(uses: Uses, module: Module, call: Call) -> Iterator[Leak]:
     solver = uses.solver
     for value in _callees(solver, module, call):
         source = next((each for each in solver.catalog.find(value.name) if _applies(solver, module, call, each)), None)
         if source and not _is_harmless(uses, module, call, value.name, source):
-            yield Draw(call.place, source.kind, value.name, call.function, called=True, chain=value.via)
+            yield Leak(call.place, source.kind, value.name, call.function, called=True, chain=value.via)
             return
 
 

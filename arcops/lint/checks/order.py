@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from arcops.lint import observers
-from arcops.lint.checks.draws import Draw
-from arcops.lint.flow.effects import Effect
-from arcops.lint.flow.keys import can_tie, hashes_alike
+from arcops.lint.checks.draws import Leak
+from arcops.lint.flow.effects import Effect, can_tie, hashes_alike
 from arcops.lint.flow.solver import Solver
 from arcops.lint.flow.uses import Uses, is_blind_fold
 from arcops.lint.flow.values import METHOD, UNORDERED, VIEW, Link, Value, known
@@ -20,7 +19,7 @@ _NESTING_MAX = 3
 _SORTS_MAX = 2  # Of a value that may be almost anything, the contents are guesswork.
 
 
-def order_draws(uses: Uses, module: Module, *, dicts: bool) -> Iterator[Draw]:
+def order_draws(uses: Uses, module: Module, *, dicts: bool) -> Iterator[Leak]:
     """With `dicts`, also where the order of a dict is observed."""
     solver = uses.solver
     calls = (seen for call in module.calls if call.places for seen in _observed_by(solver, module, call))
@@ -34,10 +33,10 @@ def order_draws(uses: Uses, module: Module, *, dicts: bool) -> Iterator[Draw]:
         elif dicts and seen.how == "iterated":
             shapes = ["items" if v.name == "items" else "list" for v in values if v.tag in (t.DICT, VIEW)]
             if shapes and uses.matters([Effect(module, seen.use, shapes[0])], first_is_unique=True):
-                yield Draw(seen.place, "dict-order", "", seen.function)
+                yield Leak(seen.place, "dict-order", "", seen.function)
 
 
-def listing_draws(uses: Uses, module: Module) -> Iterator[Draw]:
+def listing_draws(uses: Uses, module: Module) -> Iterator[Leak]:
     """Calls that list a directory, if the order matters. A listing is a list, so an index or any callee can show it."""
     solver = uses.solver
     for index, call in enumerate(module.calls):
@@ -46,12 +45,12 @@ def listing_draws(uses: Uses, module: Module) -> Iterator[Draw]:
             is_made_here = any(value[:2] == (UNORDERED, "fs-order") and value.origin == call.place for value in values)
             if is_made_here and uses.matters([Effect(module, call.use, "list")], first_is_unique=True):
                 name = next(filter(solver.catalog.find, solver.names(module, call.callee)), "")
-                yield Draw(call.place, "fs-order", name, call.function, called=True)
+                yield Leak(call.place, "fs-order", name, call.function, called=True)
 
 
-def _draw(module: Module, seen: Observation, value: Value) -> Draw:
+def _draw(module: Module, seen: Observation, value: Value) -> Leak:
     made = (Link(value.module, value.origin, f"{_ORIGINS[value.name]} comes from here"),) if value.origin else ()
-    return Draw(seen.place, value.name, "", seen.function, chain=value.via + made)
+    return Leak(seen.place, value.name, "", seen.function, chain=value.via + made)
 
 
 def _observed_by(solver: Solver, module: Module, call: Call) -> Iterator[Observation]:
@@ -110,10 +109,10 @@ def _method_manner(module: Module, call: Call) -> tuple[str, t.Use]:
     return "iterated" if call.name in observers.CONSUMING_METHODS else "", None
 
 
-def _spelled_out(solver: Solver, module: Module, seen: Observation) -> Iterator[Draw]:
+def _spelled_out(solver: Solver, module: Module, seen: Observation) -> Iterator[Leak]:
     """Any set that may be in the text is a finding. An address is one only if nothing else can stand in its place."""
     if _is_unawaited(solver, module, seen):
-        yield Draw(seen.place, "identity", DEFAULT_REPR, seen.function)
+        yield Leak(seen.place, "identity", DEFAULT_REPR, seen.function)
         return
     level = {(module, seen.term): seen.how}
     for _ in range(_NESTING_MAX):
@@ -126,7 +125,7 @@ def _spelled_out(solver: Solver, module: Module, seen: Observation) -> Iterator[
                 yield _draw(module, seen, unordered)
                 return
             if how != "serialised" and values and all(_prints_address(solver, value, how) for value in values):
-                yield Draw(seen.place, "identity", DEFAULT_REPR, seen.function)
+                yield Leak(seen.place, "identity", DEFAULT_REPR, seen.function)
                 return
             for value in values if len({value.tag for value in values} - {t.LIBRARY}) <= _SORTS_MAX else ():
                 for inner in _contents(solver, value, how):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arcops.lint.checks.draws import Draw
+from arcops.lint.checks.draws import Leak
 from arcops.lint.flow.callers import forwarded
 from arcops.lint.flow.effects import Effect, Effects
 from arcops.lint.flow.solver import Solver
@@ -41,23 +41,23 @@ class _Work(NamedTuple):
     many: bool
 
 
-def race_draws(uses: Uses, module: Module) -> Iterator[tuple[Module, Draw]]:
+def race_draws(uses: Uses, module: Module) -> Iterator[tuple[Module, Leak]]:
     """The work may be defined in another module than the one that starts it."""
     started: defaultdict[int, list[_Work]] = defaultdict(list)
     for index, call in enumerate(module.calls):
         if call.name in _CALLBACKS and _callback_matters(uses, module, call):
-            yield module, Draw(call.place, "scheduling", CALLBACK, call.function)
+            yield module, Leak(call.place, "scheduling", CALLBACK, call.function)
         if call.name in _SPAWNERS:
             started[call.function] += _started_by(uses.solver, module, index)
     for together in started.values():
         for work in together:
             if work.many and _library_work_matters(uses, module, work.call.callee, work.loop):
-                yield module, Draw(work.call.place, "scheduling", SHARED_WRITE, work.call.function)
+                yield module, Leak(work.call.place, "scheduling", SHARED_WRITE, work.call.function)
         if len(together) > 1 or any(work.many for work in together):
             yield from _races(uses, module, together)
 
 
-def _races(uses: Uses, module: Module, together: list[_Work]) -> Iterator[tuple[Module, Draw]]:
+def _races(uses: Uses, module: Module, together: list[_Work]) -> Iterator[tuple[Module, Leak]]:
     racing = [
         (work, target, effect)
         for work in together
@@ -67,7 +67,7 @@ def _races(uses: Uses, module: Module, together: list[_Work]) -> Iterator[tuple[
     for work, target, effect in racing:
         if work.many or any(other is not work and its[:2] == effect[:2] for other, _, its in racing):
             chain = (Link(module, work.call.place, "it is run concurrently from here"),)
-            yield target.module, Draw(effect.place, "scheduling", SHARED_WRITE, target.inner, chain=chain)
+            yield target.module, Leak(effect.place, "scheduling", SHARED_WRITE, target.inner, chain=chain)
 
 
 def _started_by(solver: Solver, module: Module, index: int) -> list[_Work]:

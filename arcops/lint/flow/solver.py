@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from arcops.lint.flow import library
-from arcops.lint.flow.callers import Callers
-from arcops.lint.flow.classes import Classes
-from arcops.lint.flow.hints import instances_of
+from arcops.lint.flow.callers import Callers, Classes
+from arcops.lint.flow.library import instances_of
 from arcops.lint.flow.values import (
     METHOD,
     MODULE,

@@ -10,6 +10,8 @@ The order is followed in a *shape*, which says what can hide it and what shows i
 - "pick": in the choice of one item among several, which only a truth test hides;
 - "token": in an address or a hash, which is harmless as a key;
 - "scratch": in the name of a temporary file, which is harmless while it is only used to reach the file.
+
+A draw from a shared generator is harmless too, if the generator has been seeded by then. `Seeding` answers that.
 """
 
 import functools
@@ -18,20 +20,19 @@ from collections.abc import Iterable, Iterator
 
 from arcops.lint import observers
 from arcops.lint.flow.callers import forwarded
-from arcops.lint.flow.effects import Effect, Effects
-from arcops.lint.flow.keys import can_tie
-from arcops.lint.flow.seeding import Seeding
+from arcops.lint.flow.effects import Effect, Effects, can_tie
 from arcops.lint.flow.solver import Solver
 from arcops.lint.flow.values import METHOD, MODULE, UNORDERED, Value
 from arcops.lint.sources import DOOR
 from arcops.lint.summary import terms as t
-from arcops.lint.summary.terms import Call, Loop, Module, Reference, Term, Use
+from arcops.lint.summary.terms import Call, Loop, Module, Place, Reference, SeedingBranch, Term, Use
 
 _STEPS_MAX = 2000
 _UNREAD = (*observers.GROWERS, *observers.SET_CHANGERS, "clear", "remove", "reverse", "task_done", "join")
 _LOOK_UPS = ("get", "pop", "count", "total", "qsize", "empty", "subtract", "__getitem__", "__contains__")
 _KEYED = ("get", "add", "discard", "remove", "setdefault", "pop", "update")
 _ORDERED = ("list", "dict", "items")
+_Seeds = dict[tuple[Module, int], list[Call]]  # The calls that seed, in each function.
 
 
 class Uses:
@@ -306,3 +307,63 @@ def _method(use: Use) -> str:
 
 def _is_unread(use: Use) -> bool:
     return _method(use) in _UNREAD
+
+
+class Seeding:
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self._seeds = functools.cache(self._find_seeds)
+
+    def _find_seeds(self, seeder: str) -> _Seeds:
+        """A call of a helper that seeds counts as seeding."""
+        solver, seeds = self._solver, _Seeds()
+        named = solver.callers.named(seeder.rpartition(".")[2])
+        work = [(module, call) for module, call in named if seeder in solver.names(module, call.callee)]
+        helpers = set()
+        for module, call in work:
+            key = (module, call.function)
+            if key not in helpers and call.function != t.MODULE_LEVEL and not self.may_be_skipped(module, call):
+                helpers.add(key)
+                work += [caller[:2] for caller in solver.callers.of(*key)]
+            seeds.setdefault(key, []).append(call)
+        return seeds
+
+    def may_be_skipped(self, module: Module, seeding: Call, goal: Place = 0) -> bool:
+        """Whether control can get to `goal`, or else to the function's end, round the call that seeds."""
+        return any(
+            t.line_of(seeding.place) in guard.lines
+            and t.line_of(goal) not in guard.lines
+            and not self._holds(module, guard, seeding)
+            for guard in module.guards
+        )
+
+    def _holds(self, module: Module, guard: SeedingBranch, seeding: Call) -> bool:
+        """A test of the seed itself is trusted as `Random(seed)` is: unless the seed is known to be missing."""
+        values = [value[:2] for value in self._solver.of(module, guard.tested)]
+        given = [_before_tests(module, term) for term in (*seeding.arguments, *(seeding.keywords or {}).values())]
+        is_the_seed = guard.tested is not None and _before_tests(module, guard.tested) in given
+        leading_in = (t.TRUE,) if guard.when else (t.FALSE, t.NONE)
+        return t.NONE not in values if is_the_seed else bool(values) and all(each in leading_in for each in values)
+
+    def precedes(self, seeder: str, module: Module, call: Call) -> bool:
+        """Whether every known way to the call passes a call of `seeder` first."""
+        seeds, work, seen = self._seeds(seeder), [(module, call)], set()
+        for home, each in work:
+            key = (home, each.function)
+            earlier = (seed for seed in seeds.get(key, ()) if seed.place < each.place)
+            if key in seen or any(not self.may_be_skipped(home, seed, each.place) for seed in earlier):
+                continue
+            seen.add(key)
+            if not seeds or each.function == t.MODULE_LEVEL:
+                return False
+            callers = self._solver.callers.possibly_of(*key)
+            if not callers and (home, t.MODULE_LEVEL) not in seeds:
+                return False
+            work += [caller[:2] for caller in callers]
+        return True
+
+
+def _before_tests(module: Module, term: Term) -> Term:
+    while type(term) is int and module.cells[term] and t.tag_of(module.cells[term][0]) == t.WITHOUT:
+        term = module.cells[term][0][1]
+    return term

@@ -7,8 +7,7 @@ from typing import Any
 
 from arcops.lint.observers import OBSERVING_NAMES
 from arcops.lint.summary import terms as t
-from arcops.lint.summary.narrowing import facts
-from arcops.lint.summary.scopes import Bindings, Scope, last_name
+from arcops.lint.summary.scopes import Bindings, Scope, facts, last_name
 from arcops.lint.summary.terms import Call, Function, Loop, Observation, Place, Term, Use
 
 _DISPLAY_MAX = 64  # A longer display is summarised by its distinct terms.

@@ -200,7 +200,7 @@ class Class:
     declared: tuple[str, ...] = ()  # Annotated in the body, as a dataclass's fields are.
 
 
-class Guard(NamedTuple):
+class SeedingBranch(NamedTuple):
     """The one branch of an `if` that seeds a generator, and the value that the `if` tests."""
 
     lines: range
@@ -234,7 +234,7 @@ class Module:
     stores: dict[str, list[tuple[Term, Term]]] = field(default_factory=dict)  # By attribute: object (not self), value.
     imports: list[Import] = field(default_factory=list)  # Those that run.
     annotating: set[int] = field(default_factory=set)  # Cells that are named in annotations.
-    guards: list[Guard] = field(default_factory=list)
+    guards: list[SeedingBranch] = field(default_factory=list)
     sorted_fields: list[str] = field(default_factory=list)  # Attributes that are sorted in place.
 
     def qualified(self, function: int) -> str:
