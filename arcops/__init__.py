@@ -27,9 +27,9 @@ _EXPORTS = {
     "arcops.studies.drift": ("drift",),
     "arcops.studies.probe": ("probe",),
     "arcops.studies.repeat": ("repeat",),
-    "arcops.studies.scan.api": ("scan",),
-    "arcops.studies.rules.learn": ("learn_guidelines",),
-    "arcops.studies.rules.evaluate": ("evaluate_guidelines",),
+    "arcops.studies.scan": ("scan",),
+    "arcops.studies.learn": ("learn_guidelines",),
+    "arcops.studies.evaluate": ("evaluate_guidelines",),
     "arcops.guidelines.store": ("Guidelines",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -64,11 +64,11 @@ if TYPE_CHECKING:
     from arcops.stats.estimate import Estimate as Estimate
     from arcops.studies.compare import compare as compare
     from arcops.studies.drift import drift as drift
+    from arcops.studies.evaluate import evaluate_guidelines as evaluate_guidelines
+    from arcops.studies.learn import learn_guidelines as learn_guidelines
     from arcops.studies.probe import probe as probe
     from arcops.studies.repeat import repeat as repeat
-    from arcops.studies.rules.evaluate import evaluate_guidelines as evaluate_guidelines
-    from arcops.studies.rules.learn import learn_guidelines as learn_guidelines
-    from arcops.studies.scan.api import scan as scan
+    from arcops.studies.scan import scan as scan
     from arcops.studies.score import score as score
     from arcops.tape.contents import read_tape as read_tape
 else:

@@ -139,7 +139,7 @@ def agent_from(args: argparse.Namespace) -> str | list[str]:
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    from arcops.studies.trials.columns import USUAL_NAMES  # Loaded late: it would slow every start.
+    from arcops.importers.cells import USUAL_NAMES  # Loaded late: it would slow every start.
 
     group = parser.add_argument_group("reading results")
     group.add_argument(

@@ -160,7 +160,7 @@ def _scan_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _scan(args: argparse.Namespace) -> int:
-    from arcops.studies.scan.api import scan
+    from arcops.studies.scan import scan
 
     tools = parse_json(read_text(args.tools), args.tools, "Write a list of tools.") if args.tools else None
     with _resumable(args):
@@ -216,7 +216,7 @@ def _guidelines(args: argparse.Namespace) -> int:
 
 
 def _learn_options(parser: argparse.ArgumentParser) -> None:
-    from arcops.studies.rules.learn import SAMPLES_MIN
+    from arcops.studies.learn import SAMPLES_MIN
 
     add = parser.add_argument
     add("scans", nargs="+", metavar="SCAN", help="a result of `arcops scan --json`")
@@ -245,7 +245,7 @@ def _learn_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _learn(args: argparse.Namespace) -> int:
-    from arcops.studies.rules.learn import learn_guidelines
+    from arcops.studies.learn import learn_guidelines
 
     with _resumable(args):
         result = learn_guidelines(
@@ -319,7 +319,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate(args: argparse.Namespace) -> int:
     from arcops.runner.executors import executor_from
-    from arcops.studies.rules.evaluate import evaluate_guidelines
+    from arcops.studies.evaluate import evaluate_guidelines
 
     shared = ("held_out", "scorer", "runs", "capture", "include", "threshold", "jobs", "out", "overwrite")
     with _resumable(args), executor_from(args.executor) as executor:

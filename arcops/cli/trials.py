@@ -13,8 +13,8 @@ from arcops.cli import options
 from arcops.errors import ArcopsError
 
 if TYPE_CHECKING:
-    from arcops.studies.compare_result import CompareResult
-    from arcops.studies.leaderboard import Leaderboard
+    from arcops.studies.compare import CompareResult
+    from arcops.studies.score import Leaderboard
 
 _REPEAT_HELP = """Run an agent k times a task and score each run, for `arcops score`, `compare` and `drift` to read.
 

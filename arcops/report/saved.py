@@ -10,18 +10,18 @@ from arcops.results import Result
 # A file's `format` only chooses among these, so it never names code to import.
 KINDS = {
     "blame": "arcops.debug.results:BlameResult",
-    "compare": "arcops.studies.compare_result:CompareResult",
+    "compare": "arcops.studies.compare:CompareResult",
     "diff": "arcops.debug.results:DiffResult",
-    "drift": "arcops.studies.drift_result:DriftResult",
-    "evaluate": "arcops.studies.rules.evaluate_result:EvaluateResult",
+    "drift": "arcops.studies.drift:DriftResult",
+    "evaluate": "arcops.studies.evaluate:EvaluateResult",
     "fork": "arcops.debug.results:ForkResult",
     "ladder": "arcops.ladder.result:LadderResult",
-    "learn": "arcops.studies.rules.learn_result:LearnResult",
+    "learn": "arcops.studies.learn:LearnResult",
     "lint": "arcops.lint.result:LintResult",
-    "probe": "arcops.studies.probe_result:ProbeResult",
+    "probe": "arcops.importers.probe_log:ProbeResult",
     "repeat": "arcops.studies.repeat_result:RepeatResult",
-    "scan": "arcops.studies.scan.result:ScanResult",
-    "score": "arcops.studies.score_result:ScoreResult",
+    "scan": "arcops.studies.scan:ScanResult",
+    "score": "arcops.studies.score:ScoreResult",
     "show": "arcops.debug.results:ShowResult",
 }
 _REMEDY = "Save a result with --json, as in `arcops score trials.csv --json > score.json`."

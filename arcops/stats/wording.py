@@ -21,6 +21,11 @@ def joined(names: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def listed(values: Sequence[object], limit: int = 4) -> str:
+    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(str(value)[:100] for value in values[:limit]) + more
+
+
 def points(fraction: float, *, signed: bool = False) -> str:
     return f"{fraction * 100:{'+' if signed else ''}z.1f} points"
 

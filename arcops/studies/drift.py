@@ -1,21 +1,28 @@
-"""Whether an endpoint or a score changed between rounds, when, and by how much."""
+"""Whether an endpoint or a score changed between rounds, when, and by how much.
 
-import dataclasses
+Trials are sorted into endpoints and rounds. `drift_signals` follows each signal by itself, and the changes that the
+signals place in the same round or in neighbouring ones are reported as one.
+"""
+
+import bisect
 import itertools
 import os
+import re
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
+from arcops.importers import cells
+from arcops.importers.trials import Source, Trials, differences, grouped, read_trials
 from arcops.results import Result
-from arcops.stats.wording import SIGNAL_NAMES, counted, signed_points
-from arcops.studies.drift_result import Change, DriftResult, RoundName, RoundPoint, Series, Shift, Signal
-from arcops.studies.drift_rounds import Rounds, joined, rounds_by_endpoint
-from arcops.studies.drift_signals import ALPHA, Round, Track
-from arcops.studies.trials.reader import Source, read_trials
-from arcops.studies.trials.table import Trials, differences, listed
+from arcops.stats.estimate import Estimate
+from arcops.stats.wording import SIGNAL_NAMES, counted, listed, signed_points
+from arcops.studies.drift_signals import ALPHA, Round, Signal, SignalShift, State, Track
+
+RoundName = int | str
 
 SIGNALS: tuple[Signal, ...] = typing.get_args(Signal)
 _ROLES: dict[Signal, tuple[str, ...]] = {
@@ -24,6 +31,66 @@ _ROLES: dict[Signal, tuple[str, ...]] = {
     "time": ("seconds", "steps"),
     "replies": ("text",),
 }
+Rounds = dict[RoundName, Trials]
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+@dataclass(frozen=True)
+class RoundPoint:
+    """One round of one signal, tested against the rounds in `baseline`. The first round has no `p`.
+
+    `level` is the median over tasks of tokens or seconds per step, the mean pass rate, or for replies the agreement
+    with the baseline. An alarm is confirmed, transient, or pending for want of a later round.
+    """
+
+    round: RoundName
+    level: Estimate | None
+    p: float | None
+    baseline: tuple[RoundName, ...]
+    state: State
+
+
+@dataclass(frozen=True)
+class Series:
+    """`change_point` is the likeliest first round of a change, whether or not `change_point_p` makes it credible."""
+
+    endpoint: str | None
+    signal: Signal
+    points: tuple[RoundPoint, ...]
+    change_point: RoundName | None
+    change_point_p: float | None
+
+
+@dataclass(frozen=True)
+class LastingChange:
+    """`round` is the first round after the change. `better` and `worse` count tasks by passes, if passes are known."""
+
+    round: RoundName
+    endpoint: str | None
+    shifts: tuple[SignalShift, ...]
+    better: int | None
+    worse: int | None
+    conditions_changed: tuple[str, ...]
+    conditions_recorded: bool
+
+
+@dataclass(frozen=True)
+class DriftResult(Result):
+    """`change` is the best supported of `changes`. `alarm_threshold` is 5% shared among the `tests`."""
+
+    KIND = "drift"
+
+    rounds: int
+    tasks: int
+    missing: int
+    tests: int
+    alarm_threshold: float
+    change: LastingChange | None
+    changes: tuple[LastingChange, ...]
+    series: tuple[Series, ...]
+    conditions: Conditions
+    notes: tuple[str, ...]
+    verdict: str = ""
 
 
 def drift(
@@ -71,7 +138,7 @@ def drift(
         conditions=used[-1].conditions(),
         notes=(*trials.notes, *(note for each in endpoints for note in each.notes(ALPHA / tests, len(endpoints) > 1))),
     )
-    return dataclasses.replace(result, verdict=" ".join(_verdict(result, {each.name: each for each in endpoints})))
+    return replace(result, verdict=" ".join(_verdict(result, {each.name: each for each in endpoints})))
 
 
 def _each(results: Sequence[Any]) -> Sequence[Source]:
@@ -88,7 +155,7 @@ class _Endpoint:
         self.tracks = [track for track in tracks if len(track.positions) > 1]
         self._conditions = [part.conditions() for part in rounds.values()]
 
-    def find_changes(self, alarm_threshold: float, scan_threshold: float) -> list[Change]:
+    def find_changes(self, alarm_threshold: float, scan_threshold: float) -> list[LastingChange]:
         found = {track: track.find_changes(alarm_threshold, scan_threshold) for track in self.tracks}
         starts = _agreed_rounds(list(found.values()))
         edges = [0, *starts, len(self.rounds)]
@@ -102,14 +169,14 @@ class _Endpoint:
             passes = next((shift for shift in shifts if shift.signal == "passes"), None)
             before, after = self._conditions[first - 1], self._conditions[first]
             changes.append(
-                Change(
+                LastingChange(
                     round=self._names[first],
                     endpoint=self.name,
                     shifts=tuple(shifts),
                     better=passes.higher if passes else None,
                     worse=passes.lower if passes else None,
                     conditions_changed=differences(before, after),
-                    conditions_recorded=all(dataclasses.replace(c, date=None) != Conditions() for c in (before, after)),
+                    conditions_recorded=all(replace(c, date=None) != Conditions() for c in (before, after)),
                 )
             )
         return changes
@@ -189,8 +256,93 @@ def _verdict(result: DriftResult, endpoints: Mapping[str | None, _Endpoint]) -> 
             yield f"An alarm on {name} was not confirmed (round {listed(passing)})."
 
 
-def _moved(shift: Shift) -> str:
+def _moved(shift: SignalShift) -> str:
     name, effect = SIGNAL_NAMES[shift.signal], shift.effect
     if shift.signal in ("passes", "replies"):
         return f"{name} moved by {signed_points(effect)}"
     return f"{name} moved by {effect.estimate - 1:+.0%} (95% interval {effect.low - 1:+.0%} to {effect.high - 1:+.0%})"
+
+
+def joined(sources: Sequence[Trials]) -> Trials:
+    """Several sources as one. Unless their rounds tell them apart, each is a round, numbered in the order given."""
+    if len(sources) == 1:
+        return sources[0]
+    for source in sources:
+        for part in _by_endpoint(source).values():
+            part.check_unique()
+    whole = Trials(listed([source.where for source in sources], 2), sources[0].unit)
+    roles = dict.fromkeys(role for source in sources for role in source.columns)
+    whole.columns = {role: [value for source in sources for value in source[role]] for role in roles}
+    for source in sources:
+        whole.numbers += source.numbers
+        whole.notes += source.notes
+        whole.column_names |= source.column_names
+    rounds = [key for each in sources for key in dict.fromkeys(zip(each["endpoint"], each["round"], strict=True))]
+    if None in whole["round"] or len(dict.fromkeys(rounds)) < len(rounds):
+        whole.columns["round"] = _numbered(sources)
+    return whole
+
+
+def _numbered(sources: Sequence[Trials]) -> list[str]:
+    numbers: dict[str | None, dict[tuple[int, str | None], int]] = {}
+    labels = []
+    for position, source in enumerate(sources):
+        for endpoint, own in zip(source["endpoint"], source["round"], strict=True):
+            seen = numbers.setdefault(endpoint, {})
+            labels.append(str(seen.setdefault((position, own), len(seen) + 1)))
+    return labels
+
+
+def rounds_by_endpoint(trials: Trials, since: RoundName | None, until: RoundName | None) -> dict[str | None, Rounds]:
+    # The trials of one stated round, such as the repeats of a first probe, are not rounds.
+    roles = ("round", "date") if trials.distinct("round") else ("date", "trial")
+    role = next((role for role in roles if len(trials.distinct(role)) > 1), None)
+    if role is None and any(role in trials for role in ("round", "trial")):
+        raise ArcopsError(f"{trials.where} holds one round, and drift needs two or more. Add rounds.")
+    if role is None:
+        raise ArcopsError(
+            f"{trials.where} has no column that tells rounds apart, such as round, date or trial. Name it with "
+            f"--column round=NAME, or give one file a round. The columns are {listed(trials.keys, 20)}."
+        )
+    if None in trials[role]:
+        raise ArcopsError(f"{trials.place(trials[role].index(None))}: the {role} is empty. Give it on every row.")
+    spelled = cells.rounds_in_order(trials.distinct(role), trials.where)
+    order = list(dict.fromkeys(spelled.values()))
+    first = 0 if since is None else _position(order, since, bisect.bisect_left, trials.where)
+    stop = len(order) if until is None else _position(order, until, bisect.bisect_right, trials.where)
+    if stop - first < 2:
+        raise ArcopsError(
+            f"Drift needs two rounds or more, and that span has fewer. {trials.where} runs from {order[0]} to "
+            f"{order[-1]}."
+        )
+    labelled = replace(trials, columns=trials.columns | {"round": [spelled[each] for each in trials[role]]})
+    endpoints = {}
+    for endpoint, part in _by_endpoint(labelled).items():
+        part.check_unique()
+        rounds = part.split("round")
+        endpoints[endpoint] = {_name(each): rounds[each] for each in order[first:stop] if each in rounds}
+    return {endpoint: rounds for endpoint, rounds in endpoints.items() if rounds}
+
+
+def _by_endpoint(trials: Trials) -> dict[str | None, Trials]:
+    """Models that run side by side are endpoints. One model after another is a change of conditions."""
+    for role in ("endpoint", "arm"):
+        if len(trials.distinct(role)) > 1:
+            return trials.split(role)
+    models = grouped(zip(trials["task"], trials["round"], strict=True), trials["model"])
+    if 2 * sum(len(dict.fromkeys(found)) > 1 for found in models.values()) > len(models):
+        return trials.split("model")
+    return {trials["endpoint"][0]: trials}
+
+
+def _position(order: list[str], name: RoundName, side: Callable[[Any, Any], int], where: str) -> int:
+    """Among dates, a day with no round marks an end too."""
+    if str(name) in order:
+        return side(range(len(order)), order.index(str(name)))
+    if all(map(_ISO_DATE.fullmatch, [*order, str(name)])):
+        return side(order, str(name))
+    raise ArcopsError(f"{where} has no round {name}. Its rounds run from {order[0]} to {order[-1]}.")
+
+
+def _name(label: str) -> RoundName:
+    return int(label) if label.isdecimal() and len(label) < 19 and str(int(label)) == label else label

@@ -5,14 +5,13 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from arcops.entropy import system
 from arcops.stats.agreement import cross_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import Z_95, median_interval, task_interval
 from arcops.stats.significance import RankTest, RoundRanks, Split, last_against_rest, means_differ, sign_test
-from arcops.studies.drift_result import Shift, Signal, State
 
 ALPHA = 0.05
 _TIME_RATIO_MIN = 1.25
@@ -22,6 +21,28 @@ _BASELINE_ROUNDS = 3
 _SHUFFLES_MIN = 1_999
 
 Round = dict[str, list[Any]]  # Each task's values in one round.
+
+
+Signal = Literal["tokens", "passes", "time", "replies"]
+
+
+State = Literal["quiet", "confirmed", "transient", "pending"]
+
+
+@dataclass(frozen=True)
+class SignalShift:
+    """One signal after a change against before it. `effect` is a difference for passes and replies, else a ratio.
+
+    `p` is 1 for a signal that did not show the change by itself.
+    `higher` and `lower` count tasks. The change was chosen from the data, so `sign_p` only describes them.
+    """
+
+    signal: Signal
+    p: float
+    effect: Estimate
+    higher: int
+    lower: int
+    sign_p: float
 
 
 @dataclass
@@ -162,7 +183,7 @@ class Track:
         values = list(self._values[position].values())
         return task_interval(values) if self.signal == "passes" else median_interval(values)
 
-    def shift(self, start: int, first_after: int, stop: int, p: float) -> Shift | None:
+    def shift(self, start: int, first_after: int, stop: int, p: float) -> SignalShift | None:
         """The rounds from `first_after` up to `stop`, against those from `start`."""
         steady = list(filter(self._is_steady, self.positions))
         pairs = self._pairs(
@@ -172,7 +193,7 @@ class Track:
             return None
         higher = sum(after > before + 1e-12 for before, after in pairs)
         lower = sum(after < before - 1e-12 for before, after in pairs)
-        return Shift(self.signal, p, effect, higher, lower, sign_test(higher, lower))
+        return SignalShift(self.signal, p, effect, higher, lower, sign_test(higher, lower))
 
     def _pairs(self, after: Sequence[int], before: Sequence[int]) -> list[tuple[float, float]]:
         """Each task's figure before and after. For replies, that is their agreement with the earlier rounds."""

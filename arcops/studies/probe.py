@@ -11,18 +11,17 @@ from typing import Any
 from arcops.conditions import Conditions, current_conditions
 from arcops.entropy import system
 from arcops.errors import ArcopsError
+from arcops.importers.cells import digest
+from arcops.importers.probe_log import Phase, Pin, ProbedPrompt, ProbedReply, ProbeResult, append_round, check_log
+from arcops.importers.trials import merged_settings
 from arcops.models.client import Client, ModelError
 from arcops.progress import Progress
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import median_interval, task_interval, zero_bound
-from arcops.stats.wording import counted, percent
-from arcops.studies.probe_log import append_round, check_log
-from arcops.studies.probe_prompts import Prompts, read_requests
-from arcops.studies.probe_result import Phase, Pin, ProbedPrompt, ProbedReply, ProbeResult
-from arcops.studies.scan.actions import Reading
-from arcops.studies.trials.cells import digest
-from arcops.studies.trials.table import listed, merged_settings
+from arcops.stats.wording import counted, listed, percent
+from arcops.studies.actions import ActionReader
+from arcops.studies.requests import Prompts, read_requests
 from arcops.tape.redaction import redact
 from arcops.wire.reply import Reply, read_reply
 from arcops.wire.shapes import text_of
@@ -60,7 +59,7 @@ def probe(
     if log is not None:
         check_log(log)
     with Progress("requests", total) as progress:
-        sender = _Sender(client, requests, Reading(decision), progress)
+        sender = _Sender(client, requests, ActionReader(decision), progress)
         sent = [sender.send(name, first=not at) for at, name in enumerate(order)]
         sent += sender.send_together(order, jobs) if jobs > 1 else []
     result = _summarise(client, requests, sent, repeats, jobs)
@@ -85,7 +84,7 @@ class _Sent:
 class _Sender:
     client: Client
     requests: dict[str, dict[str, Any]]
-    reading: Reading
+    reading: ActionReader
     progress: Progress
 
     def send(self, name: str, *, concurrent: bool = False, first: bool = False) -> _Sent:

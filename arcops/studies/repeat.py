@@ -13,6 +13,8 @@ from arcops.conditions import current_conditions
 from arcops.entropy.sources import Selection
 from arcops.errors import ArcopsError
 from arcops.guidelines.store import Guidelines
+from arcops.importers.cells import digest
+from arcops.importers.trials import BASE_ARM, read_trials
 from arcops.progress import Progress
 from arcops.runner.targets import Function, Target, load_function, spec_of
 from arcops.runner.tasks import Inputs
@@ -22,9 +24,6 @@ from arcops.studies.repeat_result import RepeatResult
 from arcops.studies.repeat_rows import Row, RowFile, Scorer, row_of
 from arcops.studies.repeat_runs import Setup, finishing
 from arcops.studies.score import score
-from arcops.studies.trials.cells import digest
-from arcops.studies.trials.reader import read_trials
-from arcops.studies.trials.table import BASE_ARM
 
 _ERRORS_SHOWN = 3
 

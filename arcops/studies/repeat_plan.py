@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.errors import ArcopsError
+from arcops.importers import cells
+from arcops.importers.trials import BASE_ARM, REPEAT_ARM, REWORDING_ARM
 from arcops.runner.tasks import Inputs, load_inputs
-from arcops.studies.trials import cells
-from arcops.studies.trials.table import BASE_ARM, REPEAT_ARM, REWORDING_ARM
 
 GUIDED_ARM = "guidelines"
 

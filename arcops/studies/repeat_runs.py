@@ -12,6 +12,7 @@ from typing import Any
 from arcops.entropy import system
 from arcops.entropy.sources import Closure, Selection, unknown_name_message
 from arcops.errors import ArcopsError
+from arcops.importers.cells import digest
 from arcops.runner.executors import results_of
 from arcops.runner.observe import observe
 from arcops.runner.pool import Pool, Shift, dealt
@@ -20,7 +21,6 @@ from arcops.runner.tasks import task_of
 from arcops.runner.worker import RunLost, Worker
 from arcops.studies.repeat_plan import Planned
 from arcops.studies.repeat_rows import Finished, facts_of
-from arcops.studies.trials.cells import digest
 from arcops.tape.values import plain
 
 _Done = tuple[Planned, Finished]

@@ -1,23 +1,112 @@
-"""Mean@k, Pass^k and pass@k, and how much of them is noise."""
+"""Mean@k, Pass^k and pass@k, and how much of them is noise.
 
-import dataclasses
+The noise is given as the gap that two single runs of one system stay within. That gap also says which places on a
+leaderboard mean anything.
+"""
+
+import bisect
 import itertools
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
+from arcops.importers import cells
+from arcops.importers.cells import find_path, plain_name
+from arcops.importers.files import read_batches
+from arcops.importers.trials import Source, Trials, read_trials, require_verdicts
+from arcops.results import Result
 from arcops.stats.agreement import edit_distance, pair_agreement, pass_at, pass_hat, single_run_gap
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import cluster_interval, ratio_interval, tallied_interval, task_interval, zero_bound
 from arcops.stats.wording import counted, percent, points
-from arcops.studies.leaderboard import Leaderboard, standings
-from arcops.studies.score_result import Bounds, ScoreResult, Trajectories, UnstableTask
-from arcops.studies.trials.reader import Source, read_trials, require_verdicts
-from arcops.studies.trials.table import Trials
+
+# Passes, scored trials, and the number of tasks with just those counts. The figures can be worked out again from these.
+Tallies = tuple[tuple[int, int, int], ...]
 
 _EVERY_K_UP_TO = 32
 # Each run's calls are set against those of this many later runs, so the work grows with runs and not with pairs.
 _NEIGHBOURS = 20
+Leaderboard = str | os.PathLike[str] | Mapping[str, float | str] | Sequence[float | str]
+_NAMES = ("name", "model", "system", "agent", "entry", "submission")
+_SCORES = ("score", "mean", "accuracy", "pass_rate", "success_rate", "resolved", "pass_1")
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A figure if every missing run had failed, and if every one had passed."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class UnstableTask:
+    task: str
+    passes: int
+    trials: int
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """`cascade_depth` is the edit distance between two diverged runs' calls. `depths` counts pairs at each distance."""
+
+    agreement: Estimate
+    cascade_depth: Estimate | None
+    pairs: int
+    diverged: int
+    depths: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A leaderboard entry. It could hold any rank from `rank_best` to `rank_worst`."""
+
+    name: str
+    score: float
+    ahead_of_next: bool | None
+    rank_best: int
+    rank_worst: int
+
+
+@dataclass(frozen=True)
+class ScoreResult(Result):
+    """`missing` counts runs. `omitted` counts scored tasks with fewer than `k` trials.
+
+    `min_gap` is the smallest gap between two single runs that means anything, and `min_gap_powered` the true gap that
+    would show four times in five. They are None, like `agreement`, when no task has two scored trials.
+    """
+
+    KIND = "score"
+
+    tasks: int
+    tasks_scored: int
+    runs: int
+    missing: int
+    k: int
+    omitted: int
+    mean: Estimate
+    pass_hat: dict[int, Estimate]
+    pass_at: dict[int, Estimate]
+    consistency_gap: Estimate | None
+    agreement: Estimate | None
+    mean_bounds: Bounds
+    pass_hat_bounds: Bounds
+    tallies: Tallies
+    unstable_tasks: int
+    unstable: tuple[UnstableTask, ...]
+    min_gap: float | None
+    min_gap_interval: Estimate | None
+    min_gap_powered: float | None
+    trajectories: Trajectories | None
+    leaderboard: tuple[Standing, ...]
+    columns: dict[str, str]
+    conditions: Conditions
+    notes: tuple[str, ...]
+    verdict: str = ""
 
 
 def score(
@@ -73,7 +162,7 @@ def score(
         conditions=trials.conditions(),
         notes=(*trials.remarks(), *tasks.remarks(k)),
     )
-    return dataclasses.replace(result, verdict=" ".join(_verdict(result)))
+    return replace(result, verdict=" ".join(_verdict(result)))
 
 
 class _Tasks:
@@ -183,3 +272,62 @@ def _verdict(result: ScoreResult) -> list[str]:
         clear = sum(entry.ahead_of_next is True for entry in result.leaderboard)
         said.append(f"Leaderboard leads over the next entry that exceed it: {clear} of {len(result.leaderboard) - 1}.")
     return said
+
+
+def standings(leaderboard: Leaderboard, gap: float) -> tuple[Standing, ...]:
+    scores = _fractions(_entries(leaderboard))
+    ranked = sorted(scores, key=lambda entry: -entry[1])
+    rising = sorted(score for _, score in scores)
+    return tuple(
+        Standing(
+            name,
+            score,
+            ahead_of_next=score - ranked[place][1] > gap if place < len(ranked) else None,
+            rank_best=len(rising) - bisect.bisect_right(rising, score + gap) + 1,
+            rank_worst=len(rising) - bisect.bisect_left(rising, score - gap),
+        )
+        for place, (name, score) in enumerate(ranked, 1)
+    )
+
+
+def _entries(leaderboard: Leaderboard) -> list[tuple[str, Any]]:
+    if isinstance(leaderboard, Mapping):
+        return [(str(name), score) for name, score in leaderboard.items()]
+    if not isinstance(leaderboard, str | os.PathLike):
+        return [(f"entry {place}", score) for place, score in enumerate(leaderboard, 1)]
+    batches = read_batches(
+        leaderboard, lambda row: len(row) > 1 and any(plain_name(each) in _SCORES for each in row), []
+    )
+    records = [record for batch in batches for record in batch.records]
+    if not all(isinstance(record, dict) for record in records):
+        return _entries(records)
+    keys = records[0] if records else {}
+    name, score = find_path(_NAMES, keys, records), find_path(_SCORES, keys, records)
+    if name and score:
+        return [
+            (cells.label(record.get(name[0])) or f"entry {place}", record.get(score[0]))
+            for place, record in enumerate(records, 1)
+        ]
+    if len(records) == 1:
+        return _entries(records[0])
+    raise ArcopsError(f"{leaderboard} is not a leaderboard. Give it a header with the columns name and score.")
+
+
+def _fractions(entries: list[tuple[str, Any]]) -> list[tuple[str, float]]:
+    """Scores are percentages if any is above 1."""
+    scores = []
+    for name, written in entries:
+        try:
+            score = cells.number(written)
+        except ValueError:
+            score = None
+        if score is None or not 0 <= score <= 100:
+            raise ArcopsError(f"The leaderboard gives {name!r} the score {written!r:.40}. Write it as 0.71 or 71.")
+        scores.append(score)
+    if len(scores) < 2:
+        raise ArcopsError("A leaderboard needs two scores or more, as in --leaderboard ours=71.2,theirs=69.8.")
+    scale = 100 if max(scores) > 1 else 1
+    return [
+        (name, score if str(written).strip().endswith("%") else score / scale)
+        for (name, written), score in zip(entries, scores, strict=True)
+    ]

@@ -6,7 +6,7 @@ import pytest
 
 import arcops
 from arcops.entropy import system
-from arcops.studies.rules.writing import rule_in
+from arcops.studies.learn import rule_in
 from arcops.wire.reply import Reply
 from tests.studies.support import command
 from tests.support.mock_endpoint import MockEndpoint, completion, failure

@@ -10,8 +10,7 @@ from arcops.entropy import system
 from arcops.examples.simulated_model import SimulatedModel
 from arcops.examples.support_desk import INPUTS, agent
 from arcops.report.text import render_text
-from arcops.studies.scan.prompts import unpacked
-from arcops.studies.scan.result import ScanResult
+from arcops.studies.scan import ScanResult, unpacked
 from tests.studies.support import DATA, command, needs_data
 from tests.support.mock_endpoint import MockEndpoint, Raw, calls, completion, failure
 

@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 
 import arcops
+from arcops.importers.probe_log import ProbeResult
 from arcops.report.text import render_text
-from arcops.studies.compare_result import CompareResult
-from arcops.studies.drift_result import DriftResult
-from arcops.studies.probe_result import ProbeResult
+from arcops.studies.compare import CompareResult
+from arcops.studies.drift import DriftResult
+from arcops.studies.evaluate import EvaluateResult
+from arcops.studies.learn import LearnResult
 from arcops.studies.repeat_result import RepeatResult
-from arcops.studies.rules.evaluate_result import EvaluateResult
-from arcops.studies.rules.learn_result import LearnResult
-from arcops.studies.scan.result import ScanResult
-from arcops.studies.score_result import ScoreResult
+from arcops.studies.scan import ScanResult
+from arcops.studies.score import ScoreResult
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "results"
 KINDS = [ScoreResult, CompareResult, DriftResult, ProbeResult, RepeatResult, ScanResult, LearnResult, EvaluateResult]

@@ -7,7 +7,7 @@ from arcops.report.html.parts import Article, View, conditions_list, interval_de
 from arcops.report.html.scale import Scale
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import points
-from arcops.studies.compare_result import CompareResult, Floor
+from arcops.studies.compare import CompareResult, Floor
 
 _FLOOR_NAMES = {"repeat": "Running the base again", "rewording": "Rewording the tasks"}
 

@@ -10,7 +10,8 @@ from arcops.report.html.parts import Article, View, interval_detail, section, ta
 from arcops.report.html.scale import Scale
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import SIGNAL_NAMES, counted
-from arcops.studies.drift_result import Change, DriftResult, RoundName, Series, Shift
+from arcops.studies.drift import DriftResult, LastingChange, RoundName, Series
+from arcops.studies.drift_signals import SignalShift
 
 _SHARES = ("passes", "replies")
 _STATES = {"quiet": "", "confirmed": "confirmed", "transient": "not confirmed", "pending": "pending"}
@@ -52,16 +53,16 @@ def _name(signal: str) -> str:
     return SIGNAL_NAMES[signal].removeprefix("the ").capitalize()
 
 
-def _style(shift: Shift) -> Style:
+def _style(shift: SignalShift) -> Style:
     return "points" if shift.signal in _SHARES else "times"
 
 
-def _shift_tile(shift: Shift) -> Markup:
+def _shift_tile(shift: SignalShift) -> Markup:
     style, tone = _style(shift), "alert" if shift.p < 1 else ""
     return tile(_name(shift.signal), shown(shift.effect.estimate, style), interval_detail(shift.effect, style), tone)
 
 
-def _rounds(endpoint: str | None, series: Sequence[Series], changes: Sequence[Change]) -> Markup:
+def _rounds(endpoint: str | None, series: Sequence[Series], changes: Sequence[LastingChange]) -> Markup:
     changed = [change.round for change in changes if change.endpoint == endpoint]
     states = {point.state for each in series for point in each.points}
     keys = (
@@ -110,7 +111,7 @@ def _series(series: Series, changed: Sequence[RoundName]) -> Markup:
     )
 
 
-def _change(change: Change) -> Markup:
+def _change(change: LastingChange) -> Markup:
     rows = [
         (
             _name(each.signal),

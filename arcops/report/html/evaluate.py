@@ -7,8 +7,8 @@ from arcops.report.html.parts import Article, View, interval_detail, section, ta
 from arcops.report.html.scale import Scale
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
-from arcops.studies.compare_result import CompareResult
-from arcops.studies.rules.evaluate_result import EvaluateResult, TaskSet
+from arcops.studies.compare import CompareResult
+from arcops.studies.evaluate import EvaluateResult, TaskSet
 
 _Measured = tuple[TaskSet, str, CompareResult]
 _TASKS = {"same": "the same tasks", "held-out": "held-out tasks"}

@@ -20,8 +20,8 @@ from arcops.report.html.scale import Scale
 from arcops.report.html.sides import card
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
-from arcops.studies.rules.learn_result import LearnResult, TriedRule
-from arcops.studies.scan.actions import describe
+from arcops.studies.actions import describe
+from arcops.studies.learn import LearnResult, TriedRule
 
 _RULES_MAX = 100
 _TONES = {"kept": "second", "unproven": "", "harmful": "alert", "unfinished": "caution"}

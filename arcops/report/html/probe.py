@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from arcops.importers.probe_log import Phase, ProbedPrompt, ProbedReply, ProbeResult
 from arcops.report.html.charts import Row, figure, row_chart, whisker
 from arcops.report.html.figures import ABSENT, recounted, shown, with_span
 from arcops.report.html.markup import Child, Markup, tag
@@ -21,7 +22,6 @@ from arcops.report.html.scale import Scale
 from arcops.report.html.tokens import token, token_key, token_rows
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
-from arcops.studies.probe_result import Phase, ProbedPrompt, ProbedReply, ProbeResult
 
 _PROMPTS_MAX = 60
 _FINDINGS = {

@@ -23,8 +23,8 @@ from arcops.report.html.scale import Scale
 from arcops.report.html.sides import card
 from arcops.report.text.layout import shorten
 from arcops.stats.wording import counted
-from arcops.studies.scan.actions import describe
-from arcops.studies.scan.result import ScannedStep, ScanResult, Status
+from arcops.studies.actions import describe
+from arcops.studies.scan import ScannedStep, ScanResult, Status
 from arcops.wire.shapes import as_text
 
 _STEPS_MAX = 100

@@ -9,7 +9,7 @@ from arcops.report.html.scale import Scale
 from arcops.report.text.layout import shorten
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, points
-from arcops.studies.score_result import ScoreResult, Trajectories
+from arcops.studies.score import ScoreResult, Trajectories
 
 _BARS_MAX = 30
 

@@ -1,7 +1,7 @@
 """A comparison as terminal text."""
 
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, shorten, table
-from arcops.studies.compare_result import CompareResult
+from arcops.studies.compare import CompareResult
 
 
 def render(result: CompareResult) -> str:

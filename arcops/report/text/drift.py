@@ -2,7 +2,7 @@
 
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, table
 from arcops.stats.wording import SIGNAL_NAMES, counted
-from arcops.studies.drift_result import Change, DriftResult, RoundPoint, Series
+from arcops.studies.drift import DriftResult, LastingChange, RoundPoint, Series
 
 _ROUNDS_SHOWN = 15
 _STATES = {
@@ -43,7 +43,7 @@ def _row(point: RoundPoint) -> tuple[object, ...]:
     return point.round, interval(point.level), point.level.n if point.level else "-", p, against, _STATES[point.state]
 
 
-def _change(change: Change) -> str:
+def _change(change: LastingChange) -> str:
     rows = []
     for shift in change.shifts:
         effect = (

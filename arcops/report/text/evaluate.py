@@ -2,8 +2,8 @@
 
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, table
 from arcops.stats.wording import counted
-from arcops.studies.compare_result import CompareResult
-from arcops.studies.rules.evaluate_result import EvaluateResult
+from arcops.studies.compare import CompareResult
+from arcops.studies.evaluate import EvaluateResult
 
 
 def render(result: EvaluateResult) -> str:

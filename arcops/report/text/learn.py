@@ -4,8 +4,8 @@ import textwrap
 
 from arcops.report.text.layout import WIDTH, conditions_line, interval, paragraph, sections, shorten
 from arcops.stats.wording import counted
-from arcops.studies.rules.learn_result import LearnResult, TriedRule
-from arcops.studies.scan.actions import describe
+from arcops.studies.actions import describe
+from arcops.studies.learn import LearnResult, TriedRule
 
 
 def render(result: LearnResult) -> str:

@@ -1,9 +1,9 @@
 """A probe as terminal text."""
 
+from arcops.importers.probe_log import ProbeResult
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, table
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted
-from arcops.studies.probe_result import ProbeResult
 
 _PROMPTS_SHOWN = 20
 

@@ -2,8 +2,8 @@
 
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, shorten, table
 from arcops.stats.wording import counted
-from arcops.studies.scan.actions import describe
-from arcops.studies.scan.result import ScannedStep, ScanResult
+from arcops.studies.actions import describe
+from arcops.studies.scan import ScannedStep, ScanResult
 
 _ALTERNATIVES_SHOWN = 4
 _ACTION_WIDTH = 78

@@ -2,7 +2,7 @@
 
 from arcops.report.text.layout import conditions_line, interval, paragraph, sections, shorten, table
 from arcops.stats.wording import counted
-from arcops.studies.score_result import ScoreResult
+from arcops.studies.score import ScoreResult
 
 _UNSTABLE_SHOWN = 100
 

@@ -1,28 +1,59 @@
 """What guidelines do to Mean@k and Pass^k on fresh runs, judged by the rule of `compare`."""
 
-import dataclasses
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.guidelines.file import one_line
 from arcops.guidelines.store import Guidelines
+from arcops.importers.trials import BASE_ARM, REPEAT_ARM, read_trials
+from arcops.results import Result
 from arcops.runner.targets import Function
 from arcops.runner.tasks import Inputs, load_inputs, task_of
 from arcops.stats.wording import counted, points, signed_points
-from arcops.studies.compare import compare
-from arcops.studies.compare_result import CompareResult
+from arcops.studies.compare import CompareResult, compare
 from arcops.studies.repeat import notes_on, run_planned
 from arcops.studies.repeat_plan import GUIDED_ARM, plan_runs, task_name
 from arcops.studies.repeat_rows import Row, Scorer
-from arcops.studies.rules.evaluate_result import EvaluateResult, TaskSet
-from arcops.studies.trials.reader import read_trials
-from arcops.studies.trials.table import BASE_ARM, REPEAT_ARM
 
 _TELLING_CHARACTERS_MIN = 20  # A shorter task could be part of another by chance.
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    """`mean` and `pass_hat` compare the runs without rules (the base) and with them; None if too many are missing.
+
+    `reached` counts the tasks whose prompts got a rule, and `missing` the runs with no verdict.
+    """
+
+    name: Literal["same", "held-out"]
+    tasks: int
+    reached: int
+    missing: int
+    mean: CompareResult | None
+    pass_hat: CompareResult | None
+
+
+@dataclass(frozen=True)
+class EvaluateResult(Result):
+    """Each task ran `k` times with the rules of `file`, and twice `k` times without, which gives the repeat floor."""
+
+    KIND = "evaluate"
+
+    file: str
+    revision: str
+    rules: int
+    k: int
+    complete: bool
+    sets: tuple[TaskSet, ...]
+    conditions: Conditions
+    notes: tuple[str, ...]
+    verdict: str
 
 
 def evaluate_guidelines(
@@ -85,7 +116,7 @@ def evaluate_guidelines(
         verdict = "No verdict: the agent adds guidelines itself, so no run was without. Take that out for this test."
     else:
         verdict = " ".join(_verdict(result))
-    return dataclasses.replace(result, verdict=verdict)
+    return replace(result, verdict=verdict)
 
 
 def _measured(name: Literal["same", "held-out"], rows: list[Row], k: int) -> TaskSet:

@@ -1,28 +1,37 @@
-"""Sending one request many times. Replies that arrived are kept, whatever happens to the rest."""
+"""Sending one request many times.
+
+Replies that arrived are kept, whatever happens to the rest. With a sample file each is written as it arrives, so that
+a stopped job loses none and the same command finishes it.
+"""
 
 import dataclasses
 import json
+import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from arcops.conditions import Conditions, current_conditions
 from arcops.entropy import system
 from arcops.errors import ArcopsError
+from arcops.files import read_text
+from arcops.importers.cells import digest
+from arcops.importers.trials import merged_settings
 from arcops.kernel.agent import Model
 from arcops.models.client import Client, ModelError
 from arcops.progress import Progress
-from arcops.stats.wording import counted
-from arcops.studies.scan.actions import too_deep
-from arcops.studies.scan.journal import Journal
-from arcops.studies.trials.cells import digest
-from arcops.studies.trials.table import listed, merged_settings
+from arcops.results import from_plain, to_plain
+from arcops.stats.wording import counted, listed
+from arcops.studies.actions import too_deep
 from arcops.tape.redaction import redact
 from arcops.wire.reply import Reply, read_reply
 from arcops.wire.shapes import Json
 
+_HEADER = json.dumps({"format": "arcops.samples", "version": 1})
 _ATTEMPTS_MAX = 3
 _BACKOFF_S = 0.25
 _RETRY_AFTER_S_MAX = 60.0
@@ -31,6 +40,33 @@ _ERRORS_SHOWN = 3
 _BAD_REQUEST = (400, 413, 422)  # About one request, such as a prompt that is too long, and not about the endpoint.
 _LOGPROBS = {"logprobs": True, "top_logprobs": 5}
 _NOT_SETTINGS = ("model", "messages", "system", "tools", "tool_choice", "response_format", "output_config")
+
+
+class SampleFile:
+    """Replies under keys that name the endpoint, the request and the sample's number."""
+
+    def __init__(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
+        self.path, self._lock = Path(path), threading.Lock()
+        self.replies: dict[str, Reply] = {}
+        text = read_text(path) if self.path.exists() and not overwrite else ""
+        header, *lines = text.split("\n")
+        if text and header.strip() != _HEADER:
+            raise ArcopsError(f"{path} holds something other than samples. Name a new file, or --overwrite.")
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError, RecursionError):  # A line cut short is sampled again.
+                record = json.loads(line)
+                self.replies[record["key"]] = from_plain(Reply, record["reply"])
+        if not text:
+            self.path.write_text(_HEADER + "\n", encoding="utf-8")
+        elif not text.endswith("\n"):
+            self._append("")
+
+    def add(self, key: str, reply: Reply) -> None:
+        self._append(json.dumps({"key": key, "reply": to_plain(reply)}))
+
+    def _append(self, line: str) -> None:
+        with self._lock, self.path.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +96,7 @@ class Sampler:
     """`n` is never used: many servers ignore it, and its choices share a batch. With `margins`, asks for logprobs."""
 
     def __init__(
-        self, client: Model, budget: Budget, journal: Journal | None, *, jobs: int, margins: bool = False
+        self, client: Model, budget: Budget, journal: SampleFile | None, *, jobs: int, margins: bool = False
     ) -> None:
         if jobs < 1:
             raise ArcopsError(f"Cannot sample with jobs={jobs}. Give 1 or more.")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 from arcops.errors import ArcopsError
 from arcops.files import FILE_BYTES_MAX, parse_json
-from arcops.studies.trials.columns import dig, plain_name
+from arcops.importers.cells import dig, plain_name
 
 PROBE_LINE_START = '{"format": "arcops.probe"'
 _BATCH_ROWS = 2_000

@@ -6,9 +6,9 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.files import read_inputs
+from arcops.importers.cells import digest
 from arcops.models.prompts import messages_of, tools_of
 from arcops.models.steps import model_calls_in, model_request
-from arcops.studies.trials.cells import digest
 from arcops.tape.format import FORMAT, Draw
 from arcops.tape.reader import read_tape
 from arcops.wire.shapes import mapping

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from arcops.errors import ArcopsError
+from arcops.importers.cells import Columns, dig, plain_name
+from arcops.importers.probe_log import ProbeResult
 from arcops.results import to_plain
-from arcops.studies.probe_result import ProbeResult
-from arcops.studies.trials.columns import Columns, dig, plain_name
 
 Record = dict[str, Any]
 

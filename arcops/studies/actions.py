@@ -2,20 +2,21 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from arcops.errors import ArcopsError
-from arcops.studies.scan.result import Change
-from arcops.studies.trials.cells import canonical
+from arcops.importers.cells import canonical
 from arcops.wire.reply import Reply
 from arcops.wire.shapes import mapping, mappings
+
+ChangeKind = Literal["tool", "arguments", "order", "value", "text", "refusal", "form"]
 
 DEPTH_MAX = 100
 ANY_TEXT = "(a reply in words)"
 
 
 @dataclass(frozen=True)
-class Reading:
+class ActionReader:
     """`decision` is a pattern whose last match in a text is its action. With `ignore_text`, other prose is alike."""
 
     decision: str | None = None
@@ -43,7 +44,7 @@ def identity(action: Any) -> str:
     return "refusal" if _is_refusal(action) else canonical(action)
 
 
-def change_between(recorded: Any, other: Any) -> Change:
+def change_between(recorded: Any, other: Any) -> ChangeKind:
     if _is_refusal(recorded) or _is_refusal(other):
         return "refusal"
     before, after = calls_in(recorded), calls_in(other)

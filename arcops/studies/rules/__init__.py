@@ -1,1 +1,0 @@
-"""Learning guidelines from fragile steps, and evaluating them on fresh runs."""

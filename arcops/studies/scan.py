@@ -1,0 +1,326 @@
+"""Which decisions of one trajectory could have gone another way, with no ground truth and no tool run.
+
+Each step's recorded request is sent again several times, and the actions are compared with the recorded one. The
+result keeps the requests, so that rules can be learned from it. Each request holds the one before, so only what is
+new is stored.
+"""
+
+import math
+import os
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from arcops.conditions import Conditions
+from arcops.errors import ArcopsError
+from arcops.kernel.agent import Model
+from arcops.results import Result
+from arcops.stats.agreement import pair_agreement
+from arcops.stats.estimate import Estimate
+from arcops.stats.intervals import wilson, zero_bound
+from arcops.stats.wording import counted, listed
+from arcops.studies.actions import ActionReader, ChangeKind, calls_in, change_between, identity
+from arcops.studies.sampler import Budget, SampleFile, Sampler, Wanted, check_count
+from arcops.studies.trajectory import RecordedStep, Source, Trajectory, read_trajectory
+from arcops.wire.reply import Reply
+from arcops.wire.shapes import Json
+
+# fragile: a sample departed from the recording. narrow: none did, but the margin is inside the band.
+# held: none did, and the margin is wide or unknown. unfinished: none did, but samples are missing.
+Status = Literal["fragile", "narrow", "held", "unfinished"]
+
+_BAND_MIN = 1.0
+_BAND_TEMPERATURES = 3  # A runner-up that is three temperatures behind is sampled about one time in twenty.
+_RARE_FLIP = 0.1
+_STEPS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """An action other than the recorded one. `change` says how it differs; "form" is a call in place of a reply."""
+
+    action: Any
+    count: int
+    change: ChangeKind
+
+
+@dataclass(frozen=True)
+class PackedRequest:
+    """A step's request, as what it adds to the step before: `messages` follow the first `kept` messages of that step.
+
+    `parameters` is the rest of the request, such as its tools, or None where that is unchanged.
+    """
+
+    kept: int
+    messages: tuple[dict[str, Any], ...]
+    parameters: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class ScannedStep:
+    """`flip_rate` is the share of the `samples` usable replies that differ from `recorded`; None if there are none.
+
+    `agreement` is the share of pairs of samples that match each other. `fragile` is None when missing samples leave it
+    open. `margin` is in nats, and None is unknown. `missing` counts samples that were wanted and are not usable.
+    """
+
+    name: str
+    recorded: Any
+    samples: int
+    missing: int
+    flips: int
+    flip_rate: Estimate | None
+    agreement: float | None
+    margin: float | None
+    fragile: bool | None
+    status: Status
+    alternatives: tuple[Alternative, ...]
+    prompt: PackedRequest
+
+
+@dataclass(frozen=True)
+class ScanResult(Result):
+    """`samples` is the number asked for at every step, and `calls` counts requests sent, retries included.
+
+    `decision` and `ignore_text` say how replies were read. Each step's `prompt` is the only place with prompt bodies.
+    """
+
+    KIND = "scan"
+
+    source: str
+    samples: int
+    band: float
+    decision: str | None
+    ignore_text: bool
+    calls: int
+    complete: bool
+    steps: tuple[ScannedStep, ...]
+    conditions: Conditions
+    notes: tuple[str, ...]
+    verdict: str
+
+
+def scan(
+    client: Model,
+    trajectory: Source,
+    *,
+    samples: int = 5,
+    extra_calls: int = 0,
+    steps: Sequence[str] = (),
+    band: float | None = None,
+    decision: str | None = None,
+    ignore_text: bool = False,
+    where: Mapping[str, object] | None = None,
+    system: str | None = None,
+    tools: Sequence[Mapping[str, Any]] | None = None,
+    jobs: int = 4,
+    max_calls: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> ScanResult:
+    """Send each step's recorded request `samples` times, and compare the actions with the recorded one.
+
+    `trajectory` is a tape, a JSON file, a list of messages or a tau-bench row. `where` picks one of several rows, and
+    `system` and `tools` supply what it lacks. `steps` names the only steps to scan. Up to `extra_calls` more samples
+    are shared among the doubtful steps. `band` is the margin, in nats, up to which a step is narrow. `decision` is a
+    regular expression whose last match in a text is its action; with `ignore_text`, other replies in words are alike.
+    Samples are added to the file `out` as they arrive, and the same call takes only those that it lacks.
+    """
+    check_count("samples", samples, 1)
+    check_count("extra_calls", extra_calls, 0)
+    if band is not None and not 0 <= band < math.inf:
+        raise ArcopsError(f"The band is {band}. Give a margin in nats, from 0.")
+    reading = ActionReader(decision, ignore_text)
+    read = read_trajectory(trajectory, where=where or {}, system=system, tools=tools, only=steps)
+    budget = Budget(max_calls)
+    sampler = Sampler(
+        client, budget, None if out is None else SampleFile(out, overwrite=overwrite), jobs=jobs, margins=True
+    )
+    wanted = [
+        Wanted(step.request, range(samples), f"scan {step.name}", keep_cut=step.reply.finish_reason == "length")
+        for step in read.steps
+    ]
+    if max_calls is not None and (needed := sampler.outstanding(wanted)) > max_calls:
+        raise ArcopsError(
+            f"This scan takes {needed:,} requests, over --max-calls {max_calls}. Lower --samples, or choose --steps."
+        )
+    temperatures = [sampler.settings(step.request).get("temperature") for step in read.steps]
+    band = _usual_band(temperatures) if band is None else band
+    prompts = packed(step.request for step in read.steps)
+    tallies = [
+        _StepSamples(step, prompt, reading, band, samples, replies)
+        for step, prompt, replies in zip(read.steps, prompts, sampler.sample(wanted, "samples"), strict=True)
+    ]
+    if max_calls is not None:
+        extra_calls = min(extra_calls, max_calls - budget.calls)
+    _sample_doubtful(sampler, list(zip(tallies, wanted, strict=True)), extra_calls)
+    scanned = tuple(tally.summary() for tally in tallies)
+    result = ScanResult(
+        source=read.name,
+        samples=samples,
+        band=band,
+        decision=decision,
+        ignore_text=ignore_text,
+        calls=budget.calls,
+        complete=not any(step.missing for step in scanned),
+        steps=scanned,
+        conditions=sampler.conditions(),
+        notes=(),
+        verdict="",
+    )
+    notes = (*read.notes, *sampler.notes(), *_notes(result, read, temperatures))
+    return replace(result, notes=notes, verdict=" ".join(_verdict(result)))
+
+
+def _usual_band(temperatures: list[Any]) -> float:
+    """An endpoint's own default is 1 wherever it is documented, or a little less."""
+    highest = max(each if isinstance(each, int | float) else 1.0 for each in temperatures)
+    return round(max(_BAND_MIN, _BAND_TEMPERATURES * highest), 6)
+
+
+@dataclass
+class _StepSamples:
+    step: RecordedStep
+    prompt: PackedRequest
+    reading: ActionReader
+    band: float
+    asked: int
+    replies: list[Reply]
+
+    def summary(self) -> ScannedStep:
+        recorded = self.reading.action(self.step.reply)
+        actions = [self.reading.action(reply) for reply in self.replies]
+        keys = [identity(action) for action in actions]
+        counts, examples = Counter(keys), dict(zip(reversed(keys), reversed(actions), strict=True))
+        alternatives = tuple(
+            Alternative(examples[key], count, change_between(recorded, examples[key]))
+            for key, count in counts.most_common()
+            if key != identity(recorded)
+        )
+        flips, missing = sum(each.count for each in alternatives), self.asked - len(keys)
+        margin = self._margin(keys)
+        narrow = margin is not None and margin <= self.band
+        status: Status = "fragile" if flips else "unfinished" if missing else "narrow" if narrow else "held"
+        return ScannedStep(
+            name=self.step.name,
+            recorded=recorded,
+            samples=len(keys),
+            missing=missing,
+            flips=flips,
+            flip_rate=wilson(flips, len(keys)) if keys else None,
+            agreement=pair_agreement(counts.values()) if len(keys) > 1 else None,
+            margin=margin,
+            fragile=None if status == "unfinished" else bool(flips),
+            status=status,
+            alternatives=alternatives,
+            prompt=self.prompt,
+        )
+
+    def _margin(self, keys: list[str]) -> float | None:
+        """The lead of the commonest action at this endpoint; failing that, what the recording says."""
+        commonest = statistics.mode(keys) if keys else None
+        leading = [reply for key, reply in zip(keys, self.replies, strict=True) if key == commonest]
+        margins = [reply.margin for reply in leading if reply.margin is not None]
+        return round(statistics.median(margins), 4) if margins else self.step.margin
+
+
+def _sample_doubtful(sampler: Sampler, steps: list[tuple[_StepSamples, Wanted]], calls: int) -> None:
+    """In one even round. Stopping at a step's first flip would inflate its rate."""
+    doubtful = [(tally, wanted) for tally, wanted in steps if _is_doubtful(tally.summary(), tally.band)]
+    if not doubtful or not calls:
+        return
+    each, spare = divmod(calls, len(doubtful))
+    more = [
+        replace(wanted, numbers=range(tally.asked, tally.asked + each + (at < spare)))
+        for at, (tally, wanted) in enumerate(doubtful)
+    ]
+    for (tally, _), wanted, replies in zip(doubtful, more, sampler.sample(more, "extra samples"), strict=True):
+        tally.asked += len(wanted.numbers)
+        tally.replies += replies
+
+
+def _is_doubtful(step: ScannedStep, band: float) -> bool:
+    """One flip says little about a rate, and none says little unless the margin is wide."""
+    return not step.missing and (step.flips == 1 or (not step.flips and (step.margin is None or step.margin <= band)))
+
+
+def packed(requests: Iterable[Json]) -> Iterator[PackedRequest]:
+    history: list[Json] = []
+    before = None
+    for request in requests:
+        messages, rest = request["messages"], {name: value for name, value in request.items() if name != "messages"}
+        same = (old is new or repr(old) == repr(new) for old, new in zip(history, messages, strict=False))
+        kept = next((at for at, equal in enumerate(same) if not equal), min(len(history), len(messages)))
+        # Compared as text, because the order of keys is part of a prompt.
+        yield PackedRequest(kept, tuple(messages[kept:]), None if repr(rest) == before else rest)
+        history, before = messages, repr(rest)
+
+
+def unpacked(prompts: Iterable[PackedRequest]) -> Iterator[Json]:
+    request: Json = {"messages": []}
+    for prompt in prompts:
+        messages = [*request["messages"][: prompt.kept], *prompt.messages]
+        request = (request if prompt.parameters is None else prompt.parameters) | {"messages": messages}
+        yield request
+
+
+def _notes(result: ScanResult, trajectory: Trajectory, temperatures: list[Any]) -> Iterator[str]:
+    sampled = [step for step in result.steps if step.samples]
+    recorded_by = sorted({step.reply.model for step in trajectory.steps if step.reply.model})
+    if sampled and recorded_by and listed(recorded_by) != result.conditions.model:
+        yield (
+            f"The recording is by {listed(recorded_by)} and the samples by {result.conditions.model}, so a flip may be "
+            "a difference between models."
+        )
+    if None in temperatures:
+        yield "No temperature was recorded, so the endpoint chose it. Give the agent's with --parameter temperature=T."
+    elif not any(temperatures):
+        yield (
+            "At temperature 0 only the endpoint's own noise flips a step. "
+            "A narrow margin shows where a slightly different prompt would."
+        )
+    acting = [step for step in sampled if calls_in(step.recorded)]
+    if len(acting) > 1 and all(
+        step.flips == step.samples and not any(calls_in(each.action) for each in step.alternatives) for step in acting
+    ):
+        yield "No sample called a tool where the recording did. Check that this endpoint supports tool calls."
+    elif lone := [step.name for step in sampled if step.flips == step.samples and step.agreement == 1]:
+        yield (
+            f"At {listed(lone)} the samples agree with each other and not with the recording: "
+            "it took a rare path, or was made under other conditions."
+        )
+    if worded := [step for step in sampled if step.flips and all(each.change == "text" for each in step.alternatives)]:
+        yield (
+            f"{counted(len(worded), 'step')} flipped from one text to another, which may mean the same. "
+            "--decision REGEX picks out what matters, and --ignore-text compares only the rest."
+        )
+
+
+def _verdict(result: ScanResult) -> Iterator[str]:
+    total = len(result.steps)
+    fragile, narrow, unfinished = (
+        [step.name for step in result.steps if step.status == status] for status in ("fragile", "narrow", "unfinished")
+    )
+    if not any(step.samples for step in result.steps):
+        yield "No verdict: no sample was usable. The notes say why."
+        return
+    if not result.complete:
+        lost = sum(step.missing for step in result.steps)
+        yield f"Incomplete: {lost:,} of {lost + sum(step.samples for step in result.steps):,} samples are missing."
+    if unfinished:
+        yield f"There is no verdict on {counted(len(unfinished), 'step')}: {listed(unfinished, _STEPS_NAMED)}."
+    if fragile:
+        yield f"Fragile: {len(fragile):,} of {counted(total, 'step')} flipped ({listed(fragile, _STEPS_NAMED)})."
+    elif len(unfinished) < total:
+        yield f"No flip was seen in {'the other ' if unfinished else ''}{counted(total - len(unfinished), 'step')}."
+    if narrow:
+        yield f"At risk, with a margin of at most {result.band:g} nats: {listed(narrow, _STEPS_NAMED)}."
+    if unflipped := [step for step in result.steps if step.fragile is False]:
+        fewest = min(step.samples for step in unflipped)
+        yield f"With no flip in {counted(fewest, 'sample')}, a step may yet flip {zero_bound(fewest):.0%} of the time;"
+        yield f"one that flips {_RARE_FLIP:.0%} of the time is missed in {(1 - _RARE_FLIP) ** fewest:.0%} of scans."
+        if unknown := sum(step.margin is None for step in unflipped):
+            yield f"The margin is unknown at {counted(unknown, 'step')} with no flip; resample with --extra-calls N."
+    yield "Paths that this run did not take were not seen."

@@ -1,1 +1,0 @@
-"""Resampling the decisions of one trajectory, to find the fragile ones."""

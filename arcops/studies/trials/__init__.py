@@ -1,1 +1,0 @@
-"""Reading results into one table of trials, from files as people save them or from rows in memory."""
