@@ -20,6 +20,18 @@ from arcops.wire.shapes import Json, as_text, mapping, mappings
 
 _ANSWER = "answer"
 _TOP_LOGPROBS = 10
+_FINISHED = ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete")
+_UNFINISHED = {
+    "length": "was cut at the token limit. Raise max_tokens, or shorten the prompt.",
+    "model_context_window_exceeded": "was cut at the end of the model's context. Shorten the prompt or the results.",
+    "pause_turn": "was paused while the server ran its own tools, and the kernel does not resume it. Leave them out.",
+    "content_filter": "was stopped by the service's content filter. Change the prompt.",
+    "tool_calls": "says that it calls a tool, but holds no call. Check the server's tool parser.",
+}
+# Services that show a model's reasoning refuse a history of tool calls from which it is missing.
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
+_SIGNATURE_IN_ID = "__thought__"  # LiteLLM appends Gemini's signature to the id of the call.
 
 
 def constrained(name: str, schema: Json) -> Json:
@@ -51,18 +63,31 @@ class NativeCalls:
     def action(self, reply: Reply) -> Any:
         return reply.action if reply.tool_calls else reply.refusal or reply.text
 
-    def turn(self, body: Json | None, calls: list[Json], results: list[str], position: int) -> list[Json]:
-        """The messages for one step. `body` is None if the calls are not the model's own."""
+    def turn(self, body: Json, calls: list[Json], results: list[str], position: int, *, forced: bool) -> list[Json]:
+        """The messages for one step. `forced` says that the calls are not those of the reply in `body`."""
         said = mapping(next(iter(mappings(mapping(body).get("choices"))), {}).get("message"))
         sent = mappings(said.get("tool_calls"))
         ids = [call.get("id") for call in sent]
-        if len(sent) != len(calls) or not all(ids) or len(set(map(str, ids))) < len(ids):
-            ids = [f"call_{position}_{index}" for index in range(len(calls))]
-            sent = tool_calls_of({"tool_calls": [call | {"id": i} for call, i in zip(calls, ids, strict=True)]})
-        # The model's own message goes back whole: some providers need their reasoning fields returned.
-        message = {key: value for key, value in said.items() if value} | {"role": "assistant", "tool_calls": sent}
-        answers = [{"role": "tool", "tool_call_id": i, "content": text} for i, text in zip(ids, results, strict=True)]
-        return [{"content": None} | message, *answers]
+        if forced or len(sent) != len(calls) or not all(ids) or len(set(map(str, ids))) < len(ids):
+            sent = _written_afresh(calls, sent or [said], position)
+        # The model's own message goes back whole. Beside a forced call, its words would speak of another action.
+        kept = {key: value for key, value in said.items() if value and (not forced or key in _REASONING_FIELDS)}
+        answers = [
+            {"role": "tool", "tool_call_id": call["id"], "content": text}
+            for call, text in zip(sent, results, strict=True)
+        ]
+        return [{"content": None} | kept | {"role": "assistant", "tool_calls": sent}, *answers]
+
+
+def _written_afresh(calls: list[Json], originals: list[Json], position: int) -> list[Json]:
+    """The calls under ids of our own, each with the thought signature that the model gave in its place."""
+    written = []
+    for index, call in enumerate(calls):
+        original = originals[index] if index < len(originals) else {}
+        call_id = original["id"] if _SIGNATURE_IN_ID in str(original.get("id")) else f"call_{position}_{index}"
+        [chat_call] = tool_calls_of({"tool_calls": [call | {"id": call_id}]})
+        written.append(chat_call | {key: original[key] for key in _SIGNATURE_FIELDS if original.get(key)})
+    return written
 
 
 class JsonCalls:
@@ -95,7 +120,7 @@ class JsonCalls:
         # What is no call at all has no name, and the model is told so like any other mistake.
         return [{"name": name, "arguments": arguments} if isinstance(name, str) else {"name": "", "arguments": {}}]
 
-    def turn(self, body: Json | None, calls: list[Json], results: list[str], position: int) -> list[Json]:
+    def turn(self, body: Json, calls: list[Json], results: list[str], position: int, *, forced: bool) -> list[Json]:
         return [
             message
             for call, result in zip(calls, results, strict=True)
@@ -182,8 +207,8 @@ class Agent:
                 if outcomes[-1].ends_run:
                     return outcomes[-1].value
                 results = [as_text(outcome.value) for outcome in outcomes]
-            body = proposal.body if calls == proposal.action else None
-            messages = messages + self._dialect.turn(body, calls, results, number)
+            forced = calls != proposal.action
+            messages = messages + self._dialect.turn(proposal.body, calls, results, number, forced=forced)
         raise RuntimeError(f"Agent {self._name} did not finish in {self._steps_max} steps. Raise steps_max.")
 
     def choose(self, door: Entropy, step: str, question: str, options: Sequence[str]) -> str:
@@ -224,9 +249,21 @@ class Agent:
         reply = read_reply(body, request)
         if reply.error:
             raise ModelError(f"{site}: {reply.error}. Check the client, which must return a chat completion.")
-        if reply.finish_reason == "length":
-            raise ModelError(f"{site}: the reply was cut at the token limit. Raise max_tokens, or shorten the prompt.")
+        if unfinished := _why_unfinished(reply, request):
+            raise ModelError(f"{site}: the reply {unfinished}")
         return body, reply
+
+
+def _why_unfinished(reply: Reply, request: Json) -> str | None:
+    """Only a reason that is known to mean "finished" is taken for that, since services keep adding others."""
+    reason = (reply.finish_reason or "").lower()
+    if not reason:  # Some servers never give one. All that can be seen then is a reply that used every token.
+        sent = reply.sent or request
+        limit = sent.get("max_completion_tokens") or sent.get("max_tokens")
+        return _UNFINISHED["length"] if isinstance(limit, int) and (reply.completion_tokens or 0) >= limit else None
+    if reason in _FINISHED or (reason == "tool_calls" and reply.tool_calls):
+        return None
+    return _UNFINISHED.get(reason, f"ended with {reason!r:.60}, which may not mean finished. See the server's log.")
 
 
 def _checked_calls(step: str, action: Any) -> list[Json]:
