@@ -3,6 +3,7 @@
 import base64
 import functools
 import http.client
+import re
 import socket
 import ssl
 import time
@@ -16,9 +17,11 @@ BODY_BYTES_MAX = 256 * 2**20
 
 
 class NetworkError(Exception):
-    def __init__(self, message: str, *, transient: bool) -> None:
+    def __init__(
+        self, message: str, *, transient: bool, remedy: str = "Check the address, and that the server is running."
+    ) -> None:
         super().__init__(message)
-        self.transient = transient
+        self.transient, self.remedy = transient, remedy
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,17 @@ def _connection(url: SplitResult, timeout_s: float) -> http.client.HTTPConnectio
     proxy_url = urllib.request.getproxies().get("https")
     if not proxy_url or urllib.request.proxy_bypass(url.netloc):
         return http.client.HTTPSConnection(url.netloc, timeout=timeout_s, context=_tls())
-    proxy = urlsplit(proxy_url if "//" in proxy_url else f"//{proxy_url}")
+    proxy = urlsplit(proxy_url if "://" in proxy_url else f"http://{proxy_url}")
+    if proxy.scheme != "http":
+        # http.client asks for the tunnel before it starts TLS, so the proxy's login would travel in clear.
+        raise NetworkError(
+            f"HTTPS_PROXY names a proxy at {proxy.scheme}://, and arcops speaks only plain HTTP to a proxy",
+            transient=False,
+            remedy="Nothing was sent. Name an http:// proxy, or add the endpoint's host to NO_PROXY.",
+        )
     login, _, address = proxy.netloc.rpartition("@")
-    connection = http.client.HTTPSConnection(address, timeout=timeout_s, context=_tls())
+    port = None if re.search(r":\d+$", address) else http.client.HTTP_PORT
+    connection = http.client.HTTPSConnection(address, port, timeout=timeout_s, context=_tls())
     credentials = {"Proxy-Authorization": "Basic " + base64.b64encode(unquote(login).encode()).decode()}
     connection.set_tunnel(url.netloc, headers=credentials if login else None)
     return connection

@@ -19,7 +19,7 @@ def to_anthropic(request: Json) -> Json:
     messages = mappings(payload["messages"])
     instructions = [message for message in messages if message.get("role") in ("system", "developer")]
     if instructions:
-        payload["system"] = "\n\n".join(text_of(message.get("content")) for message in instructions)
+        payload["system"] = _system(instructions)
     payload["messages"] = _turns(message for message in messages if message not in instructions)
     payload.setdefault("max_tokens", payload.pop("max_completion_tokens", MAX_TOKENS_DEFAULT))
     if stop := payload.pop("stop", None):
@@ -37,6 +37,20 @@ def to_anthropic(request: Json) -> Json:
     return payload
 
 
+def _system(instructions: list[Json]) -> str | list[Json]:
+    """One text, unless a cache mark has to stay at its place in it."""
+    blocks = [block for message in instructions for block in _blocks(message)]
+    if any(map(_cache_mark, blocks)):
+        return blocks
+    return "\n\n".join(text_of(message.get("content")) for message in instructions)
+
+
+def _cache_mark(*holders: Json) -> Json:
+    """The last `cache_control` among these, ready to be merged into a block."""
+    marks = [holder["cache_control"] for holder in holders if holder.get("cache_control")]
+    return {"cache_control": marks[-1]} if marks else {}
+
+
 def _turns(messages: Iterable[Json]) -> list[Json]:
     """Neighbours of one role are joined: all results of a turn's tool calls must be in one user message."""
     turns: list[Json] = []
@@ -50,14 +64,18 @@ def _turns(messages: Iterable[Json]) -> list[Json]:
 
 def _blocks(message: Json) -> list[Json]:
     content = message.get("content")
-    if message.get("role") == "tool":
-        return [{"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": text_of(content)}]
     parts = [{"type": "text", "text": content}] if content and isinstance(content, str) else mappings(content)
-    blocks = mappings(message.get("thinking_blocks")) + [_part(part) for part in parts]
-    for call in tool_calls_of({"tool_calls": message.get("tool_calls")}):
+    if message.get("role") == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": text_of(content)}
+        return [result | _cache_mark(*parts, message)]
+    blocks = [_part(part) for part in parts]
+    for given in mappings(message.get("tool_calls")):
+        [call] = tool_calls_of({"tool_calls": [given]})
         name, arguments = call["function"]["name"], mapping(parsed(call["function"]["arguments"]))
-        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
-    return blocks
+        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments} | _cache_mark(given))
+    if blocks:  # A mark on a message stands for its end. Messages takes marks only on blocks.
+        blocks[-1] = blocks[-1] | _cache_mark(message)
+    return mappings(message.get("thinking_blocks")) + blocks
 
 
 def _part(part: Json) -> Json:
@@ -66,7 +84,7 @@ def _part(part: Json) -> Json:
     url = str(mapping(part.get("image_url")).get("url"))
     media_type, inline, data = url.removeprefix("data:").partition(";base64,")
     source = {"type": "base64", "media_type": media_type, "data": data} if inline else {"type": "url", "url": url}
-    return {"type": "image", "source": source}
+    return {"type": "image", "source": source} | _cache_mark(part)
 
 
 def _tool(tool: Json) -> Json:
@@ -74,7 +92,7 @@ def _tool(tool: Json) -> Json:
         return tool
     function = dict(tool["function"])
     schema = function.pop("parameters", {"type": "object"})
-    return function | {"input_schema": schema}
+    return function | {"input_schema": schema} | _cache_mark(tool)
 
 
 def _tool_choice(choice: Any) -> Any:

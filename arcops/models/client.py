@@ -148,7 +148,7 @@ class Client:
             with network.post(self._url, headers, body, self.timeout_s) as response:
                 yield response
         except network.NetworkError as error:
-            message = f"The call to {self._where} failed: {error}. Check the address, and that the server is running."
+            message = f"The call to {self._where} failed: {error}. {error.remedy}"
             raise ModelError(message, retryable=error.transient) from None
 
     def _completion(self, response: network.HttpReply) -> Json:
@@ -219,6 +219,8 @@ def pin_state(payload: Json, served_by: str | None) -> str | None:
 
 def is_cache_hit(headers: Mapping[str, str]) -> bool:
     """Gateways each have a header of their own: X-Cache, X-OpenRouter-Cache-Status, Helicone-Cache and so on."""
+    if headers.get("x-litellm-cache-key"):  # LiteLLM never says "hit". It names the key only when it has used it.
+        return True
     return any("cache" in name and re.search(r"(?<![a-z])hit\b", value.lower()) for name, value in headers.items())
 
 

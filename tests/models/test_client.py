@@ -1,5 +1,7 @@
 import argparse
 import json
+import os
+import socket
 import threading
 import time
 import traceback
@@ -284,3 +286,63 @@ def test_incomplete_flags_are_refused_before_any_call(words, message):
     with pytest.raises(ArcopsError, match=message) as caught:
         optional_client_from(flags(*words))
     assert KEY not in str(caught.value)
+
+
+def test_cache_marks_survive_the_translation_to_anthropic():
+    mark = {"cache_control": {"type": "ephemeral"}}
+    call = {"id": "a", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+    payload = Client("http://127.0.0.1:1", "m", api="anthropic").payload(
+        {
+            "messages": [
+                {"role": "system", "content": [{"type": "text", "text": "Policy"} | mark]},
+                {"role": "system", "content": "Today"},
+                {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "http://x/a.png"}} | mark]},
+                {"role": "user", "content": "Where is it?"} | mark,
+                {"role": "assistant", "content": None, "tool_calls": [call | mark, call | {"id": "b"}]},
+                {"role": "tool", "tool_call_id": "a", "content": [{"type": "text", "text": "lost"} | mark]},
+                {"role": "tool", "tool_call_id": "b", "content": "found"} | mark,
+            ],
+            "tools": [{"type": "function", "function": {"name": "track"}} | mark],
+        }
+    )
+    assert payload["system"] == [{"type": "text", "text": "Policy"} | mark, {"type": "text", "text": "Today"}]
+    assert payload["tools"] == [{"name": "track", "input_schema": {"type": "object"}} | mark]
+    marked = [["cache_control" in block for block in turn["content"]] for turn in payload["messages"]]
+    assert marked == [[True, True], [True, False], [True, True]]
+
+
+@pytest.fixture
+def only_this_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
+        monkeypatch.delenv(name)
+    return lambda url: monkeypatch.setenv("HTTPS_PROXY", url)
+
+
+@pytest.mark.parametrize("scheme", ["https", "HTTPS", "socks5"])
+def test_a_proxy_that_does_not_speak_plain_http_is_refused_before_the_login_is_sent(scheme, only_this_proxy):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        only_this_proxy(f"{scheme}://ann:hunter2@127.0.0.1:{proxy.getsockname()[1]}")
+        with pytest.raises(ModelError, match=f"HTTPS_PROXY .* {scheme.lower()}://.*NO_PROXY") as caught:
+            Client(f"https://127.0.0.1:{free_port()}/v1", "m", timeout_s=0.2).complete(ASK)
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+    assert (caught.value.retryable, "hunter2" in str(caught.value)) == (False, False)
+
+
+def test_a_plain_proxy_is_asked_for_a_tunnel(only_this_proxy):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        only_this_proxy(f"http://ann:hunter2@127.0.0.1:{proxy.getsockname()[1]}")
+        port = free_port()
+        with pytest.raises(ModelError):
+            Client(f"https://127.0.0.1:{port}/v1", "m", timeout_s=0.2).complete(ASK)
+        with proxy.accept()[0] as link:
+            asked = link.recv(1000)
+    assert asked.startswith(b"CONNECT 127.0.0.1:%d " % port)
+    assert b"Proxy-Authorization: Basic YW5uOmh1bnRlcjI=" in asked
+
+
+def test_litellms_cache_mark_is_a_cache_hit():
+    with MockEndpoint([completion("x"), Raw(completion("x"), headers={"x-litellm-cache-key": "9f2c"})]) as endpoint:
+        client = Client(endpoint.base_url, "m")
+        assert [client.complete(ASK)["arcops"]["cache_hit"] for _ in range(2)] == [False, True]
