@@ -1,5 +1,6 @@
 """Reading the files that users write, and writing files so that a kill loses nothing that was finished."""
 
+import contextlib
 import json
 import os
 import threading
@@ -66,10 +67,13 @@ class Log:
 
     A last line with no line end was cut short by a kill. It is never read, and is dropped before anything is added.
     `remedy` ends the message about a line that is damaged.
+
+    With `append_only`, nothing is ever dropped, so that several processes may share the file. A line that was cut short
+    is ended before the next is added, and any line that cannot be read is passed over.
     """
 
-    def __init__(self, path: str | os.PathLike[str], remedy: str) -> None:
-        self.path, self._remedy = Path(path), remedy
+    def __init__(self, path: str | os.PathLike[str], remedy: str = "", *, append_only: bool = False) -> None:
+        self.path, self._remedy, self._append_only = Path(path), remedy, append_only
         self._is_whole = False
         self._lock = threading.Lock()
 
@@ -77,7 +81,10 @@ class Log:
         try:
             with self.path.open("rb") as file:
                 for number, line in enumerate(file, 1):
-                    if line.endswith(b"\n") and line.strip():
+                    if self._append_only:
+                        with contextlib.suppress(ArcopsError):
+                            yield self._parsed(line, number)
+                    elif line.endswith(b"\n") and line.strip():
                         yield self._parsed(line, number)
         except FileNotFoundError:
             return
@@ -92,12 +99,16 @@ class Log:
         return row
 
     def add(self, row: dict[str, Any]) -> None:
+        line = _line(row)
         with self._lock, self.path.open("a+b") as file:
-            if not self._is_whole:
+            if self._append_only and file.tell():
+                file.seek(-1, os.SEEK_END)
+                line = line if file.read(1) == b"\n" else b"\n" + line
+            elif not self._append_only and not self._is_whole:
                 file.seek(0)
-                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+                file.truncate(sum(len(each) for each in file if each.endswith(b"\n")))
                 self._is_whole = True
-            file.write(_line(row))
+            file.write(line)
 
     def replace(self, rows: Iterable[dict[str, Any]]) -> None:
         with self._lock:
