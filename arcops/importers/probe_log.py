@@ -1,6 +1,5 @@
 """What `arcops probe` found, and the log that holds one such result a line for `arcops drift` to read."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Literal
 
 from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
+from arcops.files import Log
 from arcops.importers.files import PROBE_LINE_START
 from arcops.results import Result
 from arcops.stats.estimate import Estimate
@@ -95,13 +95,7 @@ def check_log(path: str | os.PathLike[str]) -> None:
 
 
 def append_round(path: str | os.PathLike[str], result: ProbeResult) -> None:
-    """One write in append mode, so that jobs which overlap do not mix their lines."""
-    line = json.dumps(result.to_json(), allow_nan=False).encode() + b"\n"
-    with open(path, "a+b", buffering=0) as file:
-        if file.seek(0, os.SEEK_END):
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":
-                line = b"\n" + line  # An earlier write was cut short, and must not spoil this one.
-        if file.write(line) != len(line):
-            raise ArcopsError(f"The disk filled while a round was added to {path}. Earlier rounds are unharmed.")
-        os.fsync(file.fileno())
+    try:
+        Log(path, append_only=True).add(result.to_json())
+    except OSError as error:
+        raise ArcopsError(f"Cannot add a round to {path}: {error.strerror}. Earlier rounds are unharmed.") from None

@@ -18,7 +18,7 @@ from typing import Any
 from arcops.conditions import Conditions, current_conditions
 from arcops.entropy import system
 from arcops.errors import ArcopsError
-from arcops.files import read_text
+from arcops.files import Log, read_text
 from arcops.importers.cells import digest
 from arcops.importers.trials import merged_settings
 from arcops.kernel.agent import Model
@@ -31,7 +31,7 @@ from arcops.tape.redaction import redact
 from arcops.wire.reply import Reply, read_reply
 from arcops.wire.shapes import Json
 
-_HEADER = json.dumps({"format": "arcops.samples", "version": 1})
+_HEADER = {"format": "arcops.samples", "version": 1}
 _ATTEMPTS_MAX = 3
 _BACKOFF_S = 0.25
 _RETRY_AFTER_S_MAX = 60.0
@@ -46,27 +46,19 @@ class SampleFile:
     """Replies under keys that name the endpoint, the request and the sample's number."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
-        self.path, self._lock = Path(path), threading.Lock()
+        self.path, self._log = Path(path), Log(path, append_only=True)
         self.replies: dict[str, Reply] = {}
         text = read_text(path) if self.path.exists() and not overwrite else ""
-        header, *lines = text.split("\n")
-        if text and header.strip() != _HEADER:
-            raise ArcopsError(f"{path} holds something other than samples. Name a new file, or --overwrite.")
-        for line in lines:
-            with suppress(ValueError, LookupError, TypeError, RecursionError):  # A line cut short is sampled again.
-                record = json.loads(line)
-                self.replies[record["key"]] = from_plain(Reply, record["reply"])
         if not text:
-            self.path.write_text(_HEADER + "\n", encoding="utf-8")
-        elif not text.endswith("\n"):
-            self._append("")
+            self._log.replace([_HEADER])
+        elif text.partition("\n")[0].strip() != json.dumps(_HEADER):
+            raise ArcopsError(f"{path} holds something other than samples. Name a new file, or --overwrite.")
+        for row in self._log:
+            with suppress(ValueError, LookupError, TypeError, RecursionError):  # What is damaged is sampled again.
+                self.replies[row["key"]] = from_plain(Reply, row["reply"])
 
     def add(self, key: str, reply: Reply) -> None:
-        self._append(json.dumps({"key": key, "reply": to_plain(reply)}))
-
-    def _append(self, line: str) -> None:
-        with self._lock, self.path.open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+        self._log.add({"key": key, "reply": to_plain(reply)})
 
 
 @dataclasses.dataclass(frozen=True)
