@@ -5,10 +5,10 @@ import os
 import pytest
 
 import arcops
-from arcops.examples.support_desk import INPUTS, agent
+from arcops.examples.shop import INPUTS
+from arcops.examples.support_desk import agent
 from arcops.models.environment import client_from_environment
-from arcops.models.streams import assemble
-from arcops.wire.reply import read_reply
+from arcops.wire.formats import assemble, read_reply
 from tests.support.live import live_endpoint  # noqa: F401  (a fixture)
 from tests.support.mock_endpoint import free_port
 

@@ -6,13 +6,13 @@ import json
 from datetime import datetime
 from typing import Any
 
-from arcops.debug.made_replies import forced_reply
 from arcops.debug.phrases import listed, said
 from arcops.debug.readable import canonical, is_sleep, value_of
 from arcops.errors import ArcopsError
 from arcops.tape.format import Draw, Tape, label
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import Unencodable, encode, plain, redacted
+from arcops.wire.recorded import made_reply
 from arcops.wire.shapes import Json, mapping
 
 
@@ -68,7 +68,7 @@ def forced_outcome(draw: Draw, value: Any) -> Json:
 def _outcome(draw: Draw, value: Any) -> Json:
     """Raises a ValueError that says what would do."""
     if draw.source == "serving":
-        return forced_reply(draw, value)
+        return made_reply(draw, value)
     if "chunks" in draw.outcome and not draw.notes.get("http"):
         if not isinstance(value, list):
             raise ValueError("a list of the stream's chunks")

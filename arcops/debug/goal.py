@@ -9,8 +9,9 @@ from arcops.debug.phrases import first_flip, listed
 from arcops.debug.readable import canonical, ending_of, value_of
 from arcops.debug.results import DecisionPair
 from arcops.errors import ArcopsError
-from arcops.models.steps import Step, model_calls_in, model_reply, steps_in
+from arcops.models.steps import Step, steps_in
 from arcops.tape.format import DECISION, Draw, Tape
+from arcops.wire.recorded import model_calls_in, model_reply
 
 
 class Goal:

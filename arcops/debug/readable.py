@@ -9,11 +9,10 @@ from typing import Any
 from arcops.conditions import Conditions
 from arcops.debug.results import EXIT_STATUS, Ending
 from arcops.entropy.question import Question
-from arcops.models.recorded_http import chunks_of, head_of
-from arcops.models.steps import model_reply, model_request
 from arcops.tape.exceptions import describe_exception
 from arcops.tape.format import Draw, Tape
 from arcops.tape.values import plain
+from arcops.wire.recorded import chunks_of, head_of, model_reply, model_request
 from arcops.wire.shapes import parsed, string
 
 TapePath = str | os.PathLike[str]

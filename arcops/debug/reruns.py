@@ -11,11 +11,10 @@ from arcops.entropy.replayer import Replayer
 from arcops.entropy.session import Session
 from arcops.entropy.sources import Closure, Selection
 from arcops.errors import ReplayMismatch
-from arcops.models.recorded_http import head_of
-from arcops.models.steps import model_reply
 from arcops.tape.exceptions import describe_exception, exception_name
 from arcops.tape.format import Draw
 from arcops.tape.reader import read_tape
+from arcops.wire.recorded import head_of, model_reply
 from arcops.wire.shapes import Json, mapping
 
 # A draw on neither tape gets a closed value, so that a rerun can be repeated.

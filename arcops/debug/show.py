@@ -11,13 +11,13 @@ from arcops.debug.phrases import said
 from arcops.debug.readable import TapePath, conditions_of, ending_of, place_of, request_of, value_of
 from arcops.debug.results import Ending, Message, ModelCall, ShownDraw, ShownStep, ShowResult
 from arcops.errors import TapeError
-from arcops.models.prompts import messages_of, tools_of
-from arcops.models.steps import model_reply, model_request, steps_in
+from arcops.models.steps import steps_in
 from arcops.stats.wording import counted
 from arcops.tape.delta import common_prefix
 from arcops.tape.format import DECISION, Draw
 from arcops.tape.reader import read_tape
-from arcops.wire.reply import read_reply
+from arcops.wire.formats import read_reply, read_request
+from arcops.wire.recorded import model_reply, model_request
 from arcops.wire.shapes import Json, as_text, mapping, mappings, text_of
 
 _MARKS = ("writes", "forced", "reused")
@@ -60,14 +60,14 @@ class _Histories:
         before, reply = self._last.get(draw.scope, self._last[""]), model_reply(draw)
         self._last[draw.scope] = self._last[""] = now = _grown(before, draw) or _read(draw)
         repeated = len(list(itertools.takewhile(bool, map(operator.eq, before.messages, now.messages))))
-        tools = tuple(as_text(mapping(tool["function"]).get("name")) for tool in tools_of(now.settings))
+        tools = tuple(as_text(mapping(tool["function"]).get("name")) for tool in read_request(now.settings).tools)
         new_messages = tuple(map(_message, now.messages[repeated:]))
         return ModelCall(new_messages, repeated, tools, reply.prompt_tokens, reply.completion_tokens)
 
 
 def _read(draw: Draw) -> _Conversation:
     request = model_request(draw)
-    return _Conversation(draw.request_text, _settings(request), messages_of(request))
+    return _Conversation(draw.request_text, _settings(request), read_request(request).messages)
 
 
 def _grown(before: _Conversation, draw: Draw) -> _Conversation | None:
@@ -83,7 +83,9 @@ def _grown(before: _Conversation, draw: Draw) -> _Conversation | None:
         return None
     if _settings(request) != before.settings:
         return None
-    return _Conversation(text, before.settings, before.messages + messages_of({opening[1]: request.get(opening[1])}))
+    return _Conversation(
+        text, before.settings, before.messages + read_request({opening[1]: request.get(opening[1])}).messages
+    )
 
 
 def _settings(request: Json) -> Json:

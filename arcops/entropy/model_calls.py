@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from arcops.entropy import derived
 from arcops.entropy.sources import Closure
+from arcops.wire.base import pin_to
 
 _T = TypeVar("_T")
 # The fields that lead to tool calls in Chat Completions, Responses and Messages, whole or streamed.
@@ -28,11 +29,6 @@ def closed_sampling(closure: Closure, request: Any) -> dict[str, Any]:
         own = request["provider"] if isinstance(request.get("provider"), dict) else {}
         fields["provider"] = own | pin_to(closure.provider)
     return fields
-
-
-def pin_to(provider: str) -> dict[str, Any]:
-    """`order` alone is only a preference, and without `require_parameters` a provider may ignore the temperature."""
-    return {"only": [provider], "allow_fallbacks": False, "require_parameters": True}
 
 
 def is_error_reply(outcome: dict[str, Any]) -> bool:

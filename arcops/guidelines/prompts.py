@@ -1,18 +1,22 @@
-"""Where rules go in a prompt: at the end of the system text, in any of the three APIs."""
+"""Where rules go in a prompt: at the end of the system text, in any wire format."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from arcops.models.prompts import SAMPLE_CALL_QUESTION, SAMPLE_CHOICE_QUESTION, messages_of
-from arcops.wire.shapes import Json, mapping, text_of
+from arcops.wire.base import Wire
+from arcops.wire.chat import with_system_message
+from arcops.wire.formats import CHAT
+from arcops.wire.shapes import Json, text_of
 
 HEADING = "Guidelines learned from earlier runs:"
-_SYSTEM_ROLES = ("system", "developer")
+# The kernel puts these in a user's mouth to show the form of a reply. They are no part of any task.
+SAMPLE_CALL_QUESTION = "Show the form of a call."
+SAMPLE_CHOICE_QUESTION = "Which is a fruit?\nOptions: stone, pear"
 
 
-def task_of(request: Json) -> str:
+def task_of(request: Json, wire: Wire = CHAT) -> str:
     """All that the user has said."""
-    messages = without_samples(messages_of(request))
+    messages = without_samples(wire.read_request(request).messages)
     return "\n".join(text_of(each.get("content")) for each in messages if each.get("role") == "user")
 
 
@@ -26,24 +30,11 @@ def without_samples(messages: Sequence[Json]) -> list[Json]:
 
 def with_rules(messages: Sequence[Json], rules: Sequence[str]) -> list[Json]:
     """A new list. Rules that are already there are not repeated, so a history can be passed through again."""
-    if not rules:
-        return list(messages)
-    if messages and mapping(messages[0]).get("role") in _SYSTEM_ROLES:
-        return [messages[0] | {"content": _extended(messages[0].get("content"), rules)}, *messages[1:]]
-    return [{"role": "system", "content": _extended("", rules)}, *messages]
+    return with_system_message(messages, lambda content: _extended(content, rules)) if rules else list(messages)
 
 
-def request_with_rules(request: Json, rules: Sequence[str], api: str | None = None) -> Json:
-    """`api` is chat, responses or anthropic. Without it, the request's own keys have to tell."""
-    if not rules:
-        return request
-    if api == "responses" or ("messages" not in request and "input" in request):
-        return request | {"instructions": _extended(request.get("instructions"), rules)}
-    if api == "anthropic" or "system" in request:
-        return request | {"system": _extended(request.get("system"), rules)}
-    if not isinstance(request.get("messages"), list | tuple):
-        return request
-    return request | {"messages": with_rules(request["messages"], rules)}
+def request_with_rules(request: Json, rules: Sequence[str], wire: Wire) -> Json:
+    return wire.with_system(request, lambda content: _extended(content, rules)) if rules else request
 
 
 def _extended(content: Any, rules: Sequence[str]) -> Any:

@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 from arcops.errors import ArcopsError
 from arcops.guidelines.file import Rule, parse, read_file
 from arcops.guidelines.prompts import request_with_rules, task_of, with_rules
+from arcops.wire.formats import ANTHROPIC, CHAT, wire_named, wire_of_request
 from arcops.wire.shapes import Json, as_text
 
 _SIMILARITY_DIGITS = 9  # Platforms differ in the last bits of a logarithm, and a ranking must not.
@@ -83,8 +84,13 @@ class Guidelines:
         return with_rules(messages, self._texts(task_of({"messages": messages}) if task is None else task))
 
     def inject_request(self, request: Json, *, api: str | None = None) -> Json:
-        """`inject` for a request body. `api` is chat, responses or anthropic, where the body's keys do not tell."""
-        return request_with_rules(request, self._texts(task_of(request)), api)
+        """`inject` for a request body. `api` names its format, such as anthropic, where its keys do not tell."""
+        wire = wire_of_request(request)
+        if api not in (None, wire.name):
+            wire = wire_named(str(api)) or wire
+        if wire in (CHAT, ANTHROPIC) and api != ANTHROPIC.name:  # Claude is also asked in the form of a chat.
+            wire = ANTHROPIC if "system" in request else CHAT
+        return request_with_rules(request, self._texts(task_of(request, wire)), wire)
 
     def _texts(self, task: object) -> list[str]:
         return [match.rule.text for match in self.search(task)]

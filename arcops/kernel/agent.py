@@ -10,12 +10,14 @@ from typing import Any, Protocol
 
 from arcops.entropy.door import Entropy
 from arcops.errors import ArcopsError
+from arcops.guidelines.prompts import SAMPLE_CALL_QUESTION, SAMPLE_CHOICE_QUESTION
 from arcops.kernel.guard import Guard, Proposal, review
 from arcops.kernel.toolbox import Retry, Toolbox
 from arcops.kernel.tools import Tool, is_strict, object_schema
 from arcops.models.faults import ModelError
-from arcops.models.prompts import SAMPLE_CALL_QUESTION, SAMPLE_CHOICE_QUESTION
-from arcops.wire.reply import Reply, read_reply, tool_calls_of
+from arcops.wire.base import Reply
+from arcops.wire.chat import tool_calls_of
+from arcops.wire.formats import read_reply
 from arcops.wire.shapes import Json, as_text, mapping, mappings
 
 _ANSWER = "answer"

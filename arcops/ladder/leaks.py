@@ -4,10 +4,11 @@ from collections.abc import Hashable
 
 from arcops.ladder.result import Leak
 from arcops.ladder.runs import OUTPUT_STEP, Exhibits, Run, parting
-from arcops.models.steps import position_of, steps_in
+from arcops.models.steps import steps_in
 from arcops.tape.difference import differences
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
+from arcops.wire.recorded import position_of
 
 
 def find_leak(runs: list[Run], exhibits: Exhibits) -> Leak | None:

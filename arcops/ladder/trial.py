@@ -10,7 +10,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from arcops.entropy.reuse import ReuseStore
 from arcops.entropy.sources import CALL_SOURCES, Closure, Selection
-from arcops.models.steps import Step, model_calls_in, model_facts, model_reply, position_of, steps_in
+from arcops.models.steps import Step, steps_in
 from arcops.runner.observe import Limits, Observed, OutOfCalls, observe
 from arcops.runner.serve import is_library
 from arcops.runner.targets import Function, Target
@@ -18,6 +18,7 @@ from arcops.runner.tasks import has_expected, is_expected, task_of
 from arcops.tape.format import DECISION, Draw
 from arcops.tape.values import plain
 from arcops.tape.writer import write_tape
+from arcops.wire.recorded import model_calls_in, model_facts, model_reply, position_of
 
 _SHOWN_LENGTH = 200
 _TAPES_A_PATH = 2  # Enough to show that runs which decided alike still differed.

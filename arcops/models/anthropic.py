@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from arcops.models.streams import as_chunk, assemble
-from arcops.wire.reply import read_reply, tool_calls_of
+from arcops.wire.chat import as_chunk, tool_calls_of
+from arcops.wire.formats import assemble, read_reply
 from arcops.wire.shapes import Json, mapping, mappings, parsed, text_of
 
 MAX_TOKENS_DEFAULT = 4096

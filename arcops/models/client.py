@@ -15,14 +15,14 @@ from urllib.parse import SplitResult, urlsplit
 
 from arcops import __version__
 from arcops.entropy import network
-from arcops.entropy.model_calls import pin_to
 from arcops.errors import ArcopsError
 from arcops.models import anthropic
 from arcops.models.faults import ModelError, refused
-from arcops.models.sse import iter_events
-from arcops.models.streams import CUT_SHORT, as_chunk
 from arcops.tape.redaction import register_secret
-from arcops.wire.reply import NOTES, error_of, provider_of, read_reply
+from arcops.wire.base import CUT_SHORT, NOTES, error_of, pin_to, provider_of
+from arcops.wire.chat import as_chunk
+from arcops.wire.formats import read_reply
+from arcops.wire.framing import iter_events
 from arcops.wire.shapes import Json, mapping, mappings, string
 
 __all__ = ["APIS", "Client", "ModelError"]

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 
 from arcops.entropy import system
 from arcops.errors import ArcopsError
-from arcops.wire.reply import is_transient
+from arcops.wire.base import is_transient
 from arcops.wire.shapes import Json, count, mapping, mappings
 
 _STATUS_BY_NAME = {

@@ -17,11 +17,11 @@ from arcops.entropy.sources import Closure, Selection
 from arcops.errors import ArcopsError
 from arcops.guidelines.store import guidelines_in
 from arcops.models.faults import ModelError
-from arcops.models.steps import model_reply
 from arcops.runner.serve import is_library
 from arcops.runner.targets import Function, Target
 from arcops.tape.format import Draw, Tape
 from arcops.tape.values import encode, redacted, to_text
+from arcops.wire.recorded import model_reply
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _ERROR_LENGTH_MAX = 400

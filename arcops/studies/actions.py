@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from arcops.errors import ArcopsError
 from arcops.importers.cells import canonical
-from arcops.wire.reply import Reply
+from arcops.wire.base import Reply
 from arcops.wire.shapes import mapping, mappings
 
 ChangeKind = Literal["tool", "arguments", "order", "value", "text", "refusal", "form"]

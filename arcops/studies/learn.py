@@ -27,7 +27,8 @@ from arcops.studies.actions import ActionReader, calls_in, describe, identity
 from arcops.studies.sampler import Budget, SampleFile, Sampler, Wanted, check_count
 from arcops.studies.scan import ScanResult, unpacked
 from arcops.tape.redaction import redact
-from arcops.wire.reply import Reply, read_reply
+from arcops.wire.base import Reply
+from arcops.wire.formats import read_reply
 from arcops.wire.shapes import Json, text_of
 
 RuleOutcome = Literal["kept", "unproven", "harmful", "unfinished"]

@@ -14,7 +14,8 @@ from arcops.errors import ArcopsError
 from arcops.importers.cells import digest
 from arcops.importers.probe_log import Phase, Pin, ProbedPrompt, ProbedReply, ProbeResult, append_round, check_log
 from arcops.importers.trials import merged_settings
-from arcops.models.client import Client, ModelError
+from arcops.models.client import Client
+from arcops.models.faults import ModelError
 from arcops.progress import Progress
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
@@ -23,7 +24,8 @@ from arcops.stats.wording import counted, listed, percent
 from arcops.studies.actions import ActionReader
 from arcops.studies.requests import Prompts, read_requests
 from arcops.tape.redaction import redact
-from arcops.wire.reply import Reply, read_reply
+from arcops.wire.base import Reply
+from arcops.wire.formats import read_reply
 from arcops.wire.shapes import text_of
 
 # Replies part where two tokens are nearly tied, so a brief exchange has few chances to show it.

@@ -13,12 +13,12 @@ from arcops.errors import ArcopsError
 from arcops.files import read_text
 from arcops.guidelines.prompts import HEADING
 from arcops.importers import cells
-from arcops.models.steps import model_calls_in, model_facts, model_reply
 from arcops.results import to_plain
 from arcops.studies.repeat_plan import Planned
 from arcops.tape.format import Draw, decisions_in
 from arcops.tape.redaction import redact
 from arcops.tape.values import plain
+from arcops.wire.recorded import model_calls_in, model_facts, model_reply
 
 _VERSION = 1
 

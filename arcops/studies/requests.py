@@ -7,10 +7,10 @@ from typing import Any
 from arcops.errors import ArcopsError
 from arcops.files import read_inputs
 from arcops.importers.cells import digest
-from arcops.models.prompts import messages_of, tools_of
-from arcops.models.steps import model_calls_in, model_request
 from arcops.tape.format import FORMAT, Draw
 from arcops.tape.reader import read_tape
+from arcops.wire.formats import read_request
+from arcops.wire.recorded import model_calls_in, model_request
 from arcops.wire.shapes import mapping
 
 Prompts = str | os.PathLike[str] | Iterable[Any]
@@ -44,7 +44,7 @@ def prompt_of(draw: Draw) -> Any:
     if isinstance(text := draw.request, str):
         return text
     request = model_request(draw)
-    return request if messages_of(request) and not any(map(request.get, _HISTORY_ELSEWHERE)) else None
+    return request if read_request(request).messages and not any(map(request.get, _HISTORY_ELSEWHERE)) else None
 
 
 def _on_tape(path: str | os.PathLike[str]) -> list[Any]:
@@ -56,15 +56,19 @@ def chat_request(prompt: Any, place: str) -> dict[str, Any]:
     if isinstance(prompt, str):
         return {"messages": [{"role": "user", "content": prompt}]}
     request = {"messages": prompt} if isinstance(prompt, list) else prompt
-    if not isinstance(request, Mapping) or not (messages := messages_of(request)):
+    if not isinstance(request, Mapping) or not (messages := read_request(request).messages):
         raise ArcopsError(f'{place} is not a prompt. Write a text, a list of messages, or {{"messages": [...]}}.')
-    if "messages" in request and "system" not in request and (request.get("tools") or []) == tools_of(request):
+    if (
+        "messages" in request
+        and "system" not in request
+        and (request.get("tools") or []) == read_request(request).tools
+    ):
         return {name: value for name, value in request.items() if name not in _NOT_CARRIED} | {"messages": messages}
     # Another API's request: only what means the same in Chat Completions carries over.
     carried = {name: request.get(name) for name in _PORTABLE} | {
         "max_tokens": request.get("max_tokens", request.get("max_output_tokens")),
         "messages": messages,
-        "tools": tools_of(request) or None,
+        "tools": read_request(request).tools or None,
         "tool_choice": _tool_choice(request.get("tool_choice")),
         "response_format": request.get("response_format") or _response_format(request),
     }

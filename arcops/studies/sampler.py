@@ -22,13 +22,15 @@ from arcops.files import Log, read_text
 from arcops.importers.cells import digest
 from arcops.importers.trials import merged_settings
 from arcops.kernel.agent import Model
-from arcops.models.client import Client, ModelError
+from arcops.models.client import Client
+from arcops.models.faults import ModelError
 from arcops.progress import Progress
 from arcops.results import from_plain, to_plain
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import too_deep
 from arcops.tape.redaction import redact
-from arcops.wire.reply import Reply, read_reply
+from arcops.wire.base import Reply
+from arcops.wire.formats import read_reply
 from arcops.wire.shapes import Json
 
 _HEADER = {"format": "arcops.samples", "version": 1}

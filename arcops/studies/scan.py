@@ -24,7 +24,7 @@ from arcops.stats.wording import counted, listed
 from arcops.studies.actions import ActionReader, ChangeKind, calls_in, change_between, identity
 from arcops.studies.sampler import Budget, SampleFile, Sampler, Wanted, check_count
 from arcops.studies.trajectory import RecordedStep, Source, Trajectory, read_trajectory
-from arcops.wire.reply import Reply
+from arcops.wire.base import Reply
 from arcops.wire.shapes import Json
 
 # fragile: a sample departed from the recording. narrow: none did, but the margin is inside the band.

@@ -15,15 +15,16 @@ from typing import Any
 from arcops.errors import ArcopsError
 from arcops.files import read_text
 from arcops.importers.cells import label
-from arcops.models.prompts import messages_of, tools_of
-from arcops.models.steps import model_calls_in, model_reply
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import DEPTH_MAX, too_deep
 from arcops.studies.requests import chat_request, is_tape, prompt_of
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import redact, register_environment
-from arcops.wire.reply import Reply, read_reply, tool_calls_of
+from arcops.wire.base import Reply
+from arcops.wire.chat import tool_calls_of
+from arcops.wire.formats import read_reply, read_request
+from arcops.wire.recorded import model_calls_in, model_reply
 from arcops.wire.shapes import Json, mapping, mappings, parsed
 
 Source = str | os.PathLike[str] | Tape | Mapping[str, Any] | Sequence[Any]
@@ -165,7 +166,7 @@ def _from_messages(source: Any, where: Mapping[str, object], system: str | None,
 
 def _defined(tools: Any) -> list[Json]:
     given = mapping(tools).get("tools", tools)
-    defined = tools_of({"tools": given})
+    defined = read_request({"tools": given}).tools
     if not defined or len(defined) != len(given):
         raise ArcopsError('--tools is not a list of tools. Write [{"name": ..., "parameters": {...}}, ...].')
     return defined
@@ -240,7 +241,7 @@ def conversation_of(row: Json, name: str) -> list[Json]:
         if role not in _ROLES and not (role is None and str(mapping(item).get("type")).endswith(_RESPONSES_ITEMS)):
             raise ArcopsError(f"{name}, message {number}, has the role {role!r:.40}. Use {', '.join(_ROLES[:5])}.")
         history.append({"tool_call_id": item.get("id")} | item if role == "tool" else item)
-    return [_bare(message) for message in messages_of(row | {"messages": history})]
+    return [_bare(message) for message in read_request(row | {"messages": history}).messages]
 
 
 def _bare(message: Json) -> Json:
@@ -263,7 +264,7 @@ def inferred_tools(rows: list[Json]) -> list[Json]:
 
 def _functions_called(rows: list[Json]) -> Iterator[Json]:
     for row in rows:
-        for message in messages_of({"messages": row["messages"]}):
+        for message in read_request({"messages": row["messages"]}).messages:
             yield from (call["function"] for call in tool_calls_of(message))
 
 

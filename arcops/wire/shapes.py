@@ -31,8 +31,12 @@ def text_of(content: Any) -> str:
     """The text of a message's content, which is either a string or a list of parts."""
     if isinstance(content, str):
         return content
-    parts = [part for part in mappings(content) if part.get("type") in (None, "text", "input_text", "output_text")]
-    return "".join(string(part.get("text")) or "" for part in parts)
+    return "".join(string(part.get("text")) or "" for part in mappings(content) if is_text(part))
+
+
+def is_text(part: Json) -> bool:
+    kind = part.get("type")
+    return kind in ("text", "input_text", "output_text") or (kind is None and "text" in part)
 
 
 def as_text(value: Any) -> str:

@@ -12,7 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 import arcops
-from arcops.examples.support_desk import INPUTS, agent
+from arcops.examples.shop import INPUTS
+from arcops.examples.support_desk import agent
 from arcops.models.steps import steps_in
 from arcops.report.text.layout import interval, table
 from arcops.stats.intervals import ratio_interval

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from arcops.lint.linter import Files
+from arcops.lint.reading import Files
 from arcops.lint.settings import Settings
 
 PARSE = """

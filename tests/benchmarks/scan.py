@@ -14,8 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import arcops
+from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import SimulatedModel
-from arcops.examples.support_desk import INPUTS, agent
+from arcops.examples.support_desk import agent
 from arcops.ladder.result import LadderResult
 from arcops.report.text.layout import interval, table
 from arcops.stats.intervals import ratio_interval

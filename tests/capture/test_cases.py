@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from arcops.models.recorded_http import chunks_of
+from arcops.wire.recorded import chunks_of
 from tests.support.mock_endpoint import Raw, completion
 
 ASK = """

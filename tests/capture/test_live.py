@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from arcops.models.steps import model_reply
+from arcops.wire.recorded import model_reply
 from tests.support.live import live_endpoint  # noqa: F401  (a fixture)
 
 AGENT = """

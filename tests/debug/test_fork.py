@@ -8,8 +8,8 @@ import pytest
 
 import arcops
 from arcops.examples import support_desk
-from arcops.models.streams import as_chunk, assemble
-from arcops.wire.reply import read_reply
+from arcops.wire.chat import as_chunk
+from arcops.wire.formats import assemble, read_reply
 from tests.debug.support import chat, cut_short
 from tests.support.mock_endpoint import completion
 

@@ -3,9 +3,10 @@ import json
 import pytest
 
 import arcops
+from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import _low_precision_sum, score_options
-from arcops.examples.support_desk import INPUTS, agent
-from arcops.wire.reply import read_reply
+from arcops.examples.support_desk import agent
+from arcops.wire.formats import read_reply
 from tests.support.mock_endpoint import MockEndpoint
 
 TASKS = [entry["input"] for entry in INPUTS]

@@ -13,8 +13,7 @@ import arcops
 from arcops import ArcopsError, Client, ModelError
 from arcops.cli.endpoint import add_endpoint_options, client_from, optional_client_from
 from arcops.models.environment import client_from_environment, environment_of
-from arcops.models.streams import assemble
-from arcops.wire.reply import read_reply
+from arcops.wire.formats import assemble, read_reply
 from tests.models import samples
 from tests.support.mock_endpoint import MockEndpoint, Raw, completion, event_bytes, events, failure, free_port
 

@@ -1,6 +1,6 @@
 import pytest
 
-from arcops.wire.reply import read_reply
+from arcops.wire.formats import read_reply
 from tests.support.mock_endpoint import calls, completion
 
 OPEN, CLOSE = {'{"choice": "': -0.7, '{"pick": "': -0.7}, {'"}': 0.0, '",': -9.0}

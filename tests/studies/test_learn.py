@@ -7,7 +7,7 @@ import pytest
 import arcops
 from arcops.entropy import system
 from arcops.studies.learn import rule_in
-from arcops.wire.reply import Reply
+from arcops.wire.base import Reply
 from tests.studies.support import command
 from tests.support.mock_endpoint import MockEndpoint, completion, failure
 

@@ -7,8 +7,9 @@ import pytest
 import arcops
 from arcops.cli.main import main
 from arcops.entropy import system
+from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import SimulatedModel
-from arcops.examples.support_desk import INPUTS, agent
+from arcops.examples.support_desk import agent
 from arcops.report.text import render_text
 from arcops.studies.scan import ScanResult, unpacked
 from tests.studies.support import DATA, command, needs_data

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from arcops.models.streams import as_chunk
+from arcops.wire.chat import as_chunk
 
 
 @dataclass

@@ -12,10 +12,11 @@ from arcops.capture.http.requests import Asked
 from arcops.entropy import lanes, system
 from arcops.entropy.calls import LiveAttempts
 from arcops.entropy.session import Session
-from arcops.models.recorded_http import head_of, reply_body
 from arcops.tape.exceptions import encode_exception
 from arcops.tape.values import encode
-from arcops.wire.reply import error_of, is_transient
+from arcops.wire.base import error_of, is_transient
+from arcops.wire.recorded import head_of, reply_body
+from arcops.wire.shapes import mapping
 
 # SDKs stop reading at these, so they never see the stream end.
 _LAST_EVENT = re.compile(rb'(data: ?\[DONE\]|"message_stop" ?\})\s*$')
@@ -145,7 +146,7 @@ class Live:
     def _is_fault(self, outcome: dict[str, Any]) -> bool:
         status = head_of(outcome)["status"]
         if self._asked.is_model:
-            return status >= 400 or error_of(reply_body(outcome)) is not None
+            return status >= 400 or error_of(mapping(reply_body(outcome, http=True))) is not None
         return is_transient(status) or status in (401, 403)
 
     async def _pause(self) -> None:

@@ -14,7 +14,6 @@ from arcops.entropy import lanes, model_calls
 from arcops.entropy.question import Question
 from arcops.entropy.session import JsonText, Session
 from arcops.guidelines.store import guidelines_in
-from arcops.models.prompts import api_of
 from arcops.tape.redaction import REDACTED
 from arcops.tape.values import encode, to_text
 
@@ -49,7 +48,22 @@ def ask(session: Session, request: Request) -> Asked:
     if (request.method != "GET" or url.path == "/info") and _TELEMETRY.search(url.netloc + url.path):
         with lanes.Entered(session.lane().within("telemetry")):
             return Asked(session.ask("reply", "http.telemetry"), request, is_telemetry=True)
-    api = api_of(url.path) if request.method == "POST" else None
+    api = (
+        next(
+            (
+                api
+                for end, api in {
+                    "/chat/completions": "chat",
+                    "/responses": "responses",
+                    "/messages": "anthropic",
+                }.items()
+                if url.path.rstrip("/").endswith(end) and "/threads/" not in url.path
+            ),
+            None,
+        )
+        if request.method == "POST"
+        else None
+    )
     if api and session.closure.guidelines:
         request = _with_guidelines(session, request, api)
     body = _history.read(request.body) if api else None

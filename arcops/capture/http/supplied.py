@@ -11,11 +11,11 @@ from arcops.capture.http.requests import Asked
 from arcops.entropy.calls import await_cancellation
 from arcops.entropy.session import Session
 from arcops.errors import RECORD_AGAIN, ReplayMismatch
-from arcops.models.recorded_http import chunks_of, head_of
-from arcops.models.streams import as_chunk
 from arcops.tape.format import Draw, label
 from arcops.tape.values import encode, plain, to_text
-from arcops.wire.reply import is_transient
+from arcops.wire.base import is_transient
+from arcops.wire.chat import as_chunk
+from arcops.wire.recorded import chunks_of, head_of
 
 
 class Supplied:

@@ -4,10 +4,8 @@ import random
 
 import pytest
 
-from arcops.models.prompts import api_of, messages_of, tools_of
-from arcops.models.sse import parse_events
-from arcops.models.streams import assemble
-from arcops.wire.reply import read_reply
+from arcops.wire.formats import assemble, read_reply, read_request, recognise
+from arcops.wire.framing import iter_events
 from tests.models import samples
 from tests.support.mock_endpoint import completion, event_bytes
 
@@ -85,7 +83,7 @@ def test_events_survive_any_split_and_line_ending(newline):
     data = (data + b'data: [DONE]\n\ndata:{"last": "\xe2\x80\xa8"}').replace(b"\n", newline)
     for size in range(1, 12):
         chunks = [data[start : start + size] for start in range(0, len(data), size)]
-        assert parse_events(chunks) == [{"a": 1}, *samples.CHAT_EVENTS, {"last": "\u2028"}]
+        assert list(iter_events(chunks)) == [{"a": 1}, *samples.CHAT_EVENTS, {"last": "\u2028"}]
 
 
 RESULT = {"type": "tool_result", "tool_use_id": "call_1", "content": [{"type": "text", "text": "done"}]}
@@ -119,13 +117,15 @@ def test_requests_read_as_chat(sent):
         samples.CHAT["choices"][0]["message"],
         {"role": "tool", "tool_call_id": "call_1", "content": "done"},
     ]
-    assert messages_of(sent) == chat == messages_of({"messages": chat})
-    assert tools_of(sent) == [{"type": "function", "function": {"name": "reserve", "parameters": {}}}]
+    assert read_request(sent).messages == chat == read_request({"messages": chat}).messages
+    assert read_request(sent).tools == [{"type": "function", "function": {"name": "reserve", "parameters": {}}}]
 
 
 def test_paths_name_their_api():
-    paths = ["/v1/chat/completions?v=1", "/v1/responses/", "/v1/messages", "/v1/threads/7/messages", "/v1/embeddings"]
-    assert [api_of(path) for path in paths] == ["chat", "responses", "anthropic", None, None]
+    paths = ["/v1/chat/completions?v=1", "/v1/responses/", "/v1/messages", "/v1/embeddings"]
+    body = {"model": "m", "input": "Hi", "messages": [{"role": "user"}]}
+    routes = [recognise(path, body) for path in paths]
+    assert [route and route.api for route in routes] == ["chat", "responses", "anthropic", None]
 
 
 def damaged(value, rng):
@@ -144,11 +144,14 @@ def test_no_shape_raises_or_is_changed():
         drawn = [damaged(rng.choice(pool), rng) for pool in ([*BODIES, scored], STREAMS, [*REQUESTS, asked])]
         body, stream, sent = untouched = copy.deepcopy(drawn)
         replies = [read_reply(body, sent), read_reply(assemble(stream if isinstance(stream, list) else []))]
-        json.dumps([[reply.action for reply in replies], messages_of(sent), tools_of(sent)], allow_nan=False)
+        json.dumps(
+            [[reply.action for reply in replies], read_request(sent).messages, read_request(sent).tools],
+            allow_nan=False,
+        )
         assert untouched == drawn
 
 
 def test_done_completes_a_stream_that_gives_no_finish_reason():
     text = event_bytes(samples.delta(content="Hi"))
-    assert read_reply(assemble(parse_events([text, b"data: [DONE]\n\n"]))).action == "Hi"
-    assert read_reply(assemble(parse_events([text]))).error
+    assert read_reply(assemble(iter_events([text, b"data: [DONE]\n\n"]))).action == "Hi"
+    assert read_reply(assemble(iter_events([text]))).error

@@ -1,0 +1,183 @@
+"""Model traffic and HTTP as they stand on a tape. Door agents and captured ones look the same from here.
+
+The outcome of a captured request is a stream: its first chunk is the reply's head, and the others are its body.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import re
+import zlib
+from typing import Any
+
+from arcops.errors import TapeError
+from arcops.tape.exceptions import describe_exception
+from arcops.tape.format import Draw
+from arcops.tape.values import decode, encode, plain, to_text
+from arcops.wire.base import Prompt, Reply, ToolCall
+from arcops.wire.formats import (
+    CHAT,
+    Route,
+    assemble,
+    read_reply,
+    read_request,
+    recognise,
+    wire_of_events,
+    wire_of_reply,
+    wire_of_request,
+)
+from arcops.wire.framing import CONTENT_TYPES, read_body, write_stream
+from arcops.wire.shapes import Json, as_text, mapping, mappings
+
+_DAMAGED = "The tape holds an HTTP reply that is damaged. Record it again."
+_INFLATED_BYTES_MAX = 256 * 2**20
+_FACT_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort")
+_MAY_NAME_A_MODEL = re.compile(r'"model|[gG]enerateContent|/model/')
+
+
+def head_of(outcome: dict[str, Any]) -> Json:
+    """`status`, `reason`, and `headers` as lines."""
+    head = mapping(next(iter(outcome["chunks"]), None))
+    if [type(head.get(name)) for name in ("status", "reason", "headers")] != [int, str, list]:
+        raise TapeError(_DAMAGED)
+    return head | {"headers": [str(line) for line in head["headers"]]}
+
+
+def headers_of(outcome: dict[str, Any]) -> dict[str, str]:
+    """By their names in lower case."""
+    return {name.lower(): value for name, _, value in (line.partition(": ") for line in head_of(outcome)["headers"])}
+
+
+def chunks_of(outcome: dict[str, Any]) -> list[bytes]:
+    chunks = [decode(chunk) for chunk in outcome.get("chunks", [])[1:]]
+    if any(type(chunk) is not bytes for chunk in chunks):
+        raise TapeError(_DAMAGED)
+    return [chunk for chunk in chunks if chunk]
+
+
+def content_of(outcome: dict[str, Any]) -> bytes:
+    """An HTTP reply's body, inflated if it came compressed."""
+    content = b"".join(chunks_of(outcome))
+    if content.startswith(b"\x1f\x8b"):
+        with contextlib.suppress(zlib.error):
+            return zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(content, _INFLATED_BYTES_MAX)
+    return content
+
+
+def http_outcome(content: bytes, content_type: str) -> dict[str, Any]:
+    """The outcome of a request that succeeded with this body."""
+    head = {
+        "status": 200,
+        "reason": "OK",
+        "headers": [f"Content-Type: {content_type}", f"Content-Length: {len(content)}"],
+    }
+    return {"chunks": [head, encode(content)], "ended": "done"}
+
+
+def reply_body(outcome: dict[str, Any], *, http: bool) -> Any:
+    """A model's reply as one body, whether it came whole or as events. A failure over HTTP has `error`."""
+    if "chunks" not in outcome:
+        return plain(outcome.get("value"))
+    if not http:
+        chunks = plain(outcome["chunks"])
+        return "".join(chunks) if chunks and all(isinstance(chunk, str) for chunk in chunks) else assemble(chunks)
+    body, status = read_body(content_of(outcome)), head_of(outcome)["status"]
+    if status < 300:
+        return assemble(body) if isinstance(body, list) else body or None
+    told = mapping(body[0] if isinstance(body, list) and body else body)
+    return (
+        told if told.get("error") else {"error": {"message": f"HTTP {status}: {as_text(body):.500}".removesuffix(": ")}}
+    )
+
+
+def is_model_call(draw: Draw) -> bool:
+    """Version 1 of the tape knew three formats, and kept a call in any other as plain HTTP."""
+    if draw.source != "reply" or not draw.notes.get("http"):
+        return draw.source == "serving"
+    return _MAY_NAME_A_MODEL.search(draw.request_text) is not None and route_of(draw) is not None
+
+
+def route_of(draw: Draw) -> Route | None:
+    """None unless the draw is a model call that was captured."""
+    request = mapping(plain(draw.request)) if draw.notes.get("http") else {}
+    return recognise(str(request.get("url")), mapping(request.get("body"))) if request.get("method") == "POST" else None
+
+
+def model_calls_in(draws: list[Draw]) -> list[Draw]:
+    """In program order, with concurrent work in the order it was started, which timing cannot change."""
+    return sorted(filter(is_model_call, draws), key=position_of)
+
+
+def position_of(draw: Draw) -> list[int]:
+    position: list[int] = draw.notes.get("position", [])
+    return position
+
+
+def model_request(draw: Draw) -> Json:
+    """The request's body as it was sent, with the fields that a closed `sampling` replaced."""
+    request = mapping(plain(draw.request))
+    return (mapping(request.get("body")) if draw.notes.get("http") else request) | mapping(draw.notes.get("sent"))
+
+
+def model_prompt(draw: Draw) -> Prompt:
+    request, route = model_request(draw), route_of(draw)
+    if route is None:
+        return read_request(request)
+    return dataclasses.replace(route.wire.read_request(request), model=route.model)
+
+
+def model_reply(draw: Draw) -> Reply:
+    """A call that failed or never finished gives a reply with `error` set."""
+    if "error" in draw.outcome:
+        return Reply(error=describe_exception(draw.outcome["error"]))
+    return read_reply(reply_body(draw.outcome, http=bool(draw.notes.get("http"))))
+
+
+def model_facts(call: Draw, reply: Reply) -> Json:
+    """Who answered and under what settings, by their names in Conditions."""
+    prompt = model_prompt(call)
+    sent = reply.sent or prompt.settings
+    return {
+        "model": reply.model or prompt.model,
+        "provider": reply.provider,
+        "fingerprint": reply.fingerprint,
+        "parameters": {name: sent[name] for name in _FACT_SETTINGS if name in sent},
+    }
+
+
+def made_reply(draw: Draw, value: Any) -> dict[str, Any]:
+    """An outcome for the model call `draw` that says `value`, in the format of the reply that it replaces.
+
+    `value` is text, other JSON to say as text, or [{"name": ..., "arguments": ...}]. Raises a ValueError that says
+    what would do.
+    """
+    is_stream = "chunks" in draw.outcome
+    recorded = draw.outcome.get("value", next(iter(draw.outcome.get("chunks", ())), None))
+    if isinstance(recorded, str):
+        return {"chunks": [as_text(value)], "ended": "done"} if is_stream else {"value": as_text(value)}
+    if "$" in mapping(recorded):
+        raise ValueError("the decision that follows it, since this reply is an object of an SDK's")
+    calls, route = _made_calls(draw, plain(encode(value))), route_of(draw)
+    reply = Reply(text="" if calls else as_text(value), tool_calls=calls, model=model_prompt(draw).model)
+    if route is not None:
+        body = route.wire.write_reply(reply)
+        if route.framing is None:
+            return http_outcome(to_text(body).encode(), "application/json")
+        return http_outcome(write_stream(route.framing, route.wire.write_events(body)), CONTENT_TYPES[route.framing])
+    if is_stream:
+        wire = wire_of_events(mappings(plain(draw.outcome["chunks"])))
+        return {"chunks": encode(wire.write_events(wire.write_reply(reply))), "ended": "done"}
+    wire = wire_of_reply(recorded) if isinstance(recorded, dict) else wire_of_request(model_request(draw))
+    body = wire.write_reply(reply)
+    is_bare = wire is CHAT and isinstance(recorded, dict) and "choices" not in recorded
+    return {"value": encode(body["choices"][0]["message"] if is_bare else body)}
+
+
+def _made_calls(draw: Draw, value: Any) -> tuple[ToolCall, ...]:
+    calls = list(map(mapping, value if isinstance(value, list) else [value]))
+    if not all(isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments"} for call in calls):
+        return ()
+    stem = hashlib.sha256(to_text(draw.key).encode()).hexdigest()[:20]
+    return tuple(
+        ToolCall(f"call_{stem}{at:04}", call["name"], call.get("arguments", {})) for at, call in enumerate(calls)
+    )
