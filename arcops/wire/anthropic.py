@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from arcops.wire.base import Amend, Prompt, Reply, Wire, is_conversation
+from arcops.wire.base import Amend, Prompt, Reply, Wire, is_conversation, with_settings_in
 from arcops.wire.chat import Chat, read_calls, thinking_in
 from arcops.wire.shapes import Json, as_text, count, mapping, mappings, parsed, string, text_of
 
@@ -68,6 +68,9 @@ class Anthropic(Wire):
                 blocks[index][key] = (string(blocks[index].get(key)) or "") + "".join(parts)
         body |= {"content": [blocks[index] for index in sorted(blocks)], "usage": usage}
         return body | {"type": "message"}, bool(body.get("stop_reason"))
+
+    def with_settings(self, body: Json, values: Json) -> Json:
+        return with_settings_in(body, None, {"stop_sequences": "stop", "max_tokens": "max_tokens"}, values)
 
     def with_system(self, body: Json, amend: Amend) -> Json:
         return body | {"system": amend(body.get("system"))}

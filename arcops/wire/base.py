@@ -121,6 +121,10 @@ class Wire:
         """The top-level fields to replace so that `values` are in force. None if the request has no place for them."""
         return values
 
+    def with_settings(self, body: Json, values: Json) -> Json:
+        """A new body. `values` are named as in `Prompt.settings`, any other name is a field, and None removes one."""
+        return edited(body, values)
+
     def with_system(self, body: Json, amend: Amend) -> Json:
         """A new body whose system text has been through `amend`. A format that has none is left as it is."""
         return body
@@ -168,6 +172,20 @@ def tool_result(call_id: Any, content: Any) -> Json:
 def settings_in(holder: Json, names: Mapping[str, str]) -> Json:
     """`names` maps the format's names to those of Chat Completions."""
     return {chat_name: holder[name] for name, chat_name in names.items() if holder.get(name) is not None}
+
+
+def edited(body: Json, values: Json) -> Json:
+    return {name: value for name, value in (body | values).items() if value is not None or name not in values}
+
+
+def with_settings_in(body: Json, key: str | None, names: Mapping[str, str], values: Json) -> Json:
+    """`with_settings` for a format that has its own `names`, as for `settings_in`, under `key` or at the top."""
+    own_names = {chat_name: name for name, chat_name in names.items()}
+    if limit := own_names.get("max_tokens", own_names.get("max_completion_tokens")):
+        own_names |= {"max_tokens": limit, "max_completion_tokens": limit}
+    own = {own_names[name]: value for name, value in values.items() if name in own_names}
+    body = edited(body, {name: value for name, value in values.items() if name not in own_names})
+    return edited(body, own if key is None or not own else {key: edited(mapping(body.get(key)), own) or None})
 
 
 def nested(body: Json, key: str, values: Json) -> Json | None:

@@ -21,6 +21,7 @@ from arcops.wire.base import (
     settings_in,
     system_message,
     tool_result,
+    with_settings_in,
 )
 from arcops.wire.shapes import Json, as_text, count, mapping, mappings, parsed, string, text_of
 
@@ -97,12 +98,15 @@ class Converse(Wire):
     def sampling_fields(self, body: Json, values: Json) -> Json | None:
         return nested(body, "inferenceConfig", values)
 
+    def with_settings(self, body: Json, values: Json) -> Json:
+        return with_settings_in(body, "inferenceConfig", _SETTINGS, values)
+
     def with_system(self, body: Json, amend: Amend) -> Json:
         blocks = amend(mappings(body.get("system")))
         return body | {"system": [{name: each for name, each in block.items() if name != "type"} for block in blocks]}
 
     def write_reply(self, reply: Reply) -> Json:
-        calls = [
+        calls: list[Json] = [
             {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}} for call in reply.tool_calls
         ]
         return {

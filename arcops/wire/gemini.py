@@ -20,6 +20,7 @@ from arcops.wire.base import (
     nested,
     system_message,
     tool_result,
+    with_settings_in,
 )
 from arcops.wire.shapes import Json, count, mapping, mappings, string
 
@@ -97,6 +98,11 @@ class Gemini(Wire):
 
     def sampling_fields(self, body: Json, values: Json) -> Json | None:
         return nested(body, _spelling(body, self._settings_key), values)
+
+    def with_settings(self, body: Json, values: Json) -> Json:
+        key = _spelling(body, self._settings_key)
+        names = {_spelling(mapping(body.get(key)), name): ours for name, ours in _SETTINGS.items()}
+        return with_settings_in(body, key, names, values)
 
     def with_system(self, body: Json, amend: Amend) -> Json:
         key = _spelling(body, "systemInstruction")

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from arcops.wire.base import Amend, Prompt, Reply, Wire, is_conversation, nested, settings_in
+from arcops.wire.base import Amend, Prompt, Reply, Wire, is_conversation, nested, settings_in, with_settings_in
 from arcops.wire.chat import Chat, read_calls, tool_calls_of
 from arcops.wire.margin import margin_of
 from arcops.wire.shapes import Json, count, mapping, mappings, string
@@ -64,6 +64,9 @@ class OllamaChat(Wire):
 
     def sampling_fields(self, body: Json, values: Json) -> Json | None:
         return nested(body, "options", values)
+
+    def with_settings(self, body: Json, values: Json) -> Json:
+        return with_settings_in(body, "options", _SETTINGS, values)
 
     def with_system(self, body: Json, amend: Amend) -> Json:
         return Chat().with_system(body, amend)

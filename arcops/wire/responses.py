@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from arcops.wire.base import Amend, Prompt, Reply, ToolCall, Wire, chat_call, settings_in, system_message, tool_result
+from arcops.wire.base import (
+    Amend,
+    Prompt,
+    Reply,
+    ToolCall,
+    Wire,
+    chat_call,
+    settings_in,
+    system_message,
+    tool_result,
+    with_settings_in,
+)
 from arcops.wire.chat import chat_messages, chat_tools
 from arcops.wire.margin import margin_of
 from arcops.wire.shapes import Json, as_text, count, mapping, mappings, string, text_of
@@ -81,6 +92,11 @@ class Responses(Wire):
         if pieces:
             items.append({"type": "message", "content": [{"type": "output_text", "text": "".join(pieces)}]})
         return body | {"output": body.get("output") or items}, complete
+
+    def with_settings(self, body: Json, values: Json) -> Json:
+        effort = {name: value for name, value in values.items() if name == "reasoning_effort"}
+        body = with_settings_in(body, "reasoning", {"effort": "reasoning_effort"}, effort)
+        return with_settings_in(body, None, _SETTINGS, {name: values[name] for name in values if name not in effort})
 
     def with_system(self, body: Json, amend: Amend) -> Json:
         return body | {"instructions": amend(body.get("instructions"))}
