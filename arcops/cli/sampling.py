@@ -104,7 +104,9 @@ def _probe(args: argparse.Namespace) -> int:
     )
     options.emit(result, args)
     measured = [phase.decisions for phase in (result.serial, result.concurrent) if phase.requests]
-    if args.fail_under is not None and any(each is None or each.estimate < args.fail_under for each in measured):
+    if args.fail_under is not None and (
+        result.not_measured or any(each is None or each.estimate < args.fail_under for each in measured)
+    ):
         print(f"Gate failed: agreement on decisions is under {args.fail_under}, or unmeasured.", file=sys.stderr)
         return 1
     return int(result.pin == "broken" or not any(measured))
@@ -179,7 +181,7 @@ def _scan(args: argparse.Namespace) -> int:
             **_sampling_arguments(args),
         )
     options.emit(result, args)
-    if args.fail_if and any(step.status in ("fragile", args.fail_if) for step in result.steps):
+    if args.fail_if and (result.not_measured or any(step.status in ("fragile", args.fail_if) for step in result.steps)):
         print(f"Gate failed: --fail-if {args.fail_if}.", file=sys.stderr)
         return 1
     return _status(result.complete, args)

@@ -9,7 +9,7 @@ from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.files import Log
 from arcops.importers.files import PROBE_LINE_START
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
 
 Pin = Literal["held", "broken", "unverified"]
@@ -17,7 +17,7 @@ Pin = Literal["held", "broken", "unverified"]
 
 @dataclass(frozen=True)
 class ProbedReply:
-    """`text` and `decision` are digests. A reply with an error or from a cache is evidence of nothing."""
+    """`text`, `decision` and `reasoning` are digests. A reply with an error or from a cache is evidence of nothing."""
 
     concurrent: bool
     text: str | None = None
@@ -26,11 +26,15 @@ class ProbedReply:
     seconds: float | None = None
     cached: bool = False
     error: str | None = None
+    reasoning: str | None = None
 
 
 @dataclass(frozen=True)
 class ProbedPrompt:
-    """`id` is a digest of the prompt, the same in every round. `texts` and `decisions` count distinct replies."""
+    """`id` is a digest of the prompt, the same in every round. `texts` and `decisions` count distinct replies.
+
+    `reasonings` counts distinct reasoning texts. `only_first_differed` needs two or more later replies that are alike.
+    """
 
     id: str
     excerpt: str
@@ -39,6 +43,12 @@ class ProbedPrompt:
     tokens_min: int | None
     tokens_max: int | None
     replies: tuple[ProbedReply, ...]
+    reasonings: int = 0
+    only_first_differed: bool = False
+
+    @property
+    def varied(self) -> bool:
+        return self.texts > 1 or self.reasonings > 1 or self.tokens_min != self.tokens_max
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,10 @@ class Phase:
 
 @dataclass(frozen=True)
 class ProbeResult(Result):
-    """`conditions.parameters` is what was really sent. `deterministic` is None when the replies support no claim."""
+    """`conditions.parameters` is what was really sent. `deterministic` is None when the replies support no claim.
+
+    `calls` counts the requests sent, retries included.
+    """
 
     KIND = "probe"
 
@@ -79,6 +92,8 @@ class ProbeResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str
+    calls: int | None = None
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 def check_log(path: str | os.PathLike[str]) -> None:

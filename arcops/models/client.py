@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -17,6 +17,7 @@ from arcops import __version__
 from arcops.entropy import network
 from arcops.errors import ArcopsError
 from arcops.models import anthropic
+from arcops.models.addresses import ADDRESSES
 from arcops.models.faults import ModelError, refused
 from arcops.tape.redaction import register_secret
 from arcops.wire.base import CUT_SHORT, NOTES, error_of, pin_to, provider_of
@@ -29,6 +30,11 @@ __all__ = ["APIS", "Client", "ModelError"]
 
 APIS = {"openai": "/chat/completions", "anthropic": "/messages"}
 TIMEOUT_S_DEFAULT = 300.0
+# The fields of a request, in any format, that are its prompt and not its parameters.
+PROMPT_KEYS = (
+    *("messages", "system", "tools", "response_format", "output_config", "input", "instructions", "text", "prompt"),
+    *("contents", "systemInstruction", "system_instruction", "toolConfig", "format", "images", "context"),
+)
 
 # A vendor's key goes to that vendor only, unless the user names its variable.
 _KEY_ENV_BY_HOST = {
@@ -37,7 +43,6 @@ _KEY_ENV_BY_HOST = {
     "openrouter.ai": "OPENROUTER_API_KEY",
 }
 _KEY_ENV_ELSEWHERE = "ARCOPS_API_KEY"
-_PROMPT_KEYS = ("messages", "system", "tools", "response_format", "output_config")
 _CAUSE_CHARACTERS_MAX = 500
 ROUTING_HEADERS = {"Cache-Control": "no-cache", "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled"}
 _SLUG_BY_DISPLAY_NAME = {"google": "googlevertex"}
@@ -64,6 +69,7 @@ class Client:
     ) -> None:
         url = _checked_url(base_url)
         self.api = api or ("anthropic" if url.hostname == "api.anthropic.com" else "openai")
+        self.api_was_named = api is not None
         if self.api not in APIS:
             raise ArcopsError(f"There is no API called {api!r}. Choose {' or '.join(APIS)}.")
         if not string(model):
@@ -76,7 +82,7 @@ class Client:
         if self.api == "anthropic" and not path.endswith("/v1"):  # Anthropic's own SDK takes the URL without it.
             path += "/v1"
         self._url = url._replace(path=path + APIS[self.api]).geturl()
-        self._where = self._url.partition("?")[0]  # A query may hold a key.
+        self._base, self._where = url, self._url.partition("?")[0]  # A query may hold a key.
         variable = api_key_env or _KEY_ENV_BY_HOST.get(url.hostname or "", _KEY_ENV_ELSEWHERE)
         self._key = os.environ.get(variable, "").strip()
         if not self._key and not api_key_env:
@@ -104,7 +110,7 @@ class Client:
     def complete(self, request: Mapping[str, Any]) -> Json:
         """A Chat Completions body, whichever API answered. Raises ModelError."""
         payload = self.payload({**request, "stream": None, "stream_options": None})
-        with self._exchange(payload) as response:
+        with self._exchange(payload, self._url, self.api) as response:
             completion = self._completion(response)
         return completion | _notes(payload, response, provider_of(completion))
 
@@ -112,7 +118,7 @@ class Client:
         """Chat Completions chunks; the last has no choices. Raises ModelError, also when the stream is cut."""
         payload = self.payload({"stream_options": {"include_usage": True}, **request, "stream": True})
         served_by, finished = None, False
-        with self._exchange(payload) as response:
+        with self._exchange(payload, self._url, self.api) as response:
             for chunk in self._chunks(response):
                 served_by = provider_of(chunk) or served_by
                 finished |= any(choice.get("finish_reason") for choice in mappings(chunk.get("choices")))
@@ -132,35 +138,50 @@ class Client:
         if not (self._key.isascii() and self._key.isprintable()):
             raise ArcopsError("The API key holds a line break or a character outside ASCII. Copy it again.")
 
+    def _key_header(self, format: str) -> dict[str, str]:
+        if format == "anthropic":
+            return {"x-api-key": self._key}
+        if format == "gemini" and "/projects/" not in self._base.path:  # Vertex takes a token instead.
+            return {"x-goog-api-key": self._key}
+        return {"Authorization": f"Bearer {self._key}"}
+
     @contextmanager
-    def _exchange(self, payload: Json) -> Iterator[network.HttpReply]:
+    def _exchange(
+        self, payload: Json, url: str, format: str, more_headers: Mapping[str, str] | None = None
+    ) -> Iterator[network.HttpReply]:
         self.check_key()
         headers = {"Content-Type": "application/json", "User-Agent": f"arcops/{__version__}", **ROUTING_HEADERS}
-        if self.api == "anthropic":
+        headers |= more_headers or {}
+        if format == "anthropic":
             headers["anthropic-version"] = "2023-06-01"
         if self._key:
-            headers |= {"x-api-key": self._key} if self.api == "anthropic" else {"Authorization": f"Bearer {self._key}"}
+            headers |= self._key_header(format)
         try:
             body = json.dumps(payload, allow_nan=False).encode()
         except (TypeError, ValueError) as error:
             raise ArcopsError(f"The request is not JSON ({error}). Use only dicts, lists, text and numbers.") from None
         try:
-            with network.post(self._url, headers, body, self.timeout_s) as response:
+            with network.post(url, headers, body, self.timeout_s) as response:
                 yield response
         except network.NetworkError as error:
-            message = f"The call to {self._where} failed: {error}. {error.remedy}"
+            message = f"The call to {url.partition('?')[0]} failed: {error}. {error.remedy}"
             raise ModelError(message, retryable=error.transient) from None
 
     def _completion(self, response: network.HttpReply) -> Json:
+        if self.api == "anthropic":
+            return anthropic.from_anthropic(self._reply(response, self._url, lambda body: "content" in body))
+        return self._reply(response, self._url, lambda body: "choices" in body)
+
+    def _reply(self, response: network.HttpReply, url: str, is_reply: Callable[[Json], bool]) -> Json:
         text = b"".join(response.chunks).decode(errors="replace")
         try:
             body = mapping(json.loads(text))
         except (ValueError, RecursionError):
             body = {}
-        if response.status >= 300 or read_reply(body).error or not ("choices" in body or self.api == "anthropic"):
+        if response.status >= 300 or read_reply(body).error or not is_reply(body):
             unread = f"no reply could be read from {text!r}" if response.status < 300 else text or "no cause given"
-            raise self._refused(error_of(body) or unread, response, body)
-        return anthropic.from_anthropic(body) if self.api == "anthropic" else body
+            raise self._refused(error_of(body) or unread, response, body, url)
+        return body
 
     def _chunks(self, response: network.HttpReply) -> Iterator[Json]:
         if response.status >= 300 or "json" in response.headers.get("content-type", ""):
@@ -173,19 +194,41 @@ class Client:
     def _events(self, response: network.HttpReply) -> Iterator[Json]:
         for event in iter_events(response.chunks):
             if cause := error_of(event):
-                raise self._refused(cause, response, event)
+                raise self._refused(cause, response, event, self._url)
             event.pop("obfuscation", None)  # Random padding, which would make equal streams differ.
             yield event
 
-    def _refused(self, cause: str, response: network.HttpReply, body: Json) -> ModelError:
+    def _refused(self, cause: str, response: network.HttpReply, body: Json, url: str) -> ModelError:
         for secret in filter(None, (self._key, self._url.partition("?")[2])):
             cause = cause.replace(secret, "[redacted]")
         cause = " ".join(cause.split())[:_CAUSE_CHARACTERS_MAX]
-        return refused(self._where, cause, response.status, response.headers, body)
+        return refused(url.partition("?")[0], cause, response.status, response.headers, body)
+
+
+# For scan and probe. These two are not methods, since every method of Client is public.
+def payload_as(client: Client, format: str, body: Json) -> Json:
+    """A request that is already in `format`, a key of ADDRESSES, for the client's model and under its parameters."""
+    address = ADDRESSES[format]
+    payload = address.wire.with_settings(body, client.parameters)
+    if format == "anthropic":  # Only Bedrock and Vertex take the version in the body.
+        payload.pop("anthropic_version", None)
+    if client.provider:
+        payload["provider"] = mapping(payload.get("provider")) | pin_to(client.provider)
+    if address.wire.streams("", payload):
+        payload["stream"] = False
+    return payload if address.names_model else {"model": client.model} | payload
+
+
+def send_as(client: Client, format: str, payload: Json, headers: Mapping[str, str]) -> Json:
+    """Send what `payload_as` gave to that format's address. The reply is in the same format. Raises ModelError."""
+    url = client._base._replace(path=ADDRESSES[format].path(client._base.path, client.model)).geturl()
+    with client._exchange(payload, url, format, headers) as response:
+        body = client._reply(response, url, ADDRESSES[format].wire.is_reply)
+    return body | _notes(payload, response, provider_of(body))
 
 
 def _notes(payload: Json, response: network.HttpReply, served_by: str | None) -> Json:
-    sent = {name: value for name, value in payload.items() if name not in _PROMPT_KEYS}
+    sent = {name: value for name, value in payload.items() if name not in PROMPT_KEYS}
     pin = pin_state(payload, served_by)
     return {NOTES: {"sent": sent, "cache_hit": is_cache_hit(response.headers), "pin": pin}}
 

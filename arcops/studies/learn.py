@@ -15,17 +15,19 @@ from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.files import parse_json, read_text
 from arcops.guidelines.file import Rule, append_rules, one_line, with_added
-from arcops.guidelines.prompts import task_of, without_samples
+from arcops.guidelines.prompts import request_with_rules, task_of, without_samples
 from arcops.guidelines.store import Guidelines
 from arcops.importers.cells import digest
 from arcops.kernel.agent import Model
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import ActionReader, calls_in, describe, identity
-from arcops.studies.sampler import Budget, SampleFile, Sampler, Wanted, check_count
-from arcops.studies.scan import ScanResult, unpacked
+from arcops.studies.requests import Request
+from arcops.studies.sampler import SampleFile, Sampler, Wanted, check_count
+from arcops.studies.scan import ScanResult, requests_of
+from arcops.studies.sender import Budget
 from arcops.tape.redaction import redact
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply
@@ -89,6 +91,7 @@ class LearnResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,10 +100,14 @@ class Aim:
 
     source: str
     name: str
-    request: Json
+    request: Request
     reading: ActionReader
     wanted: Any
     unwanted: tuple[Any, ...]
+
+    def guided_by(self, guidelines: Guidelines) -> Request:
+        texts = [match.rule.text for match in guidelines.search(task_of(self.request.chat))]
+        return self.request.with_body(request_with_rules(self.request.body, texts, self.request.wire))
 
     def hits(self, replies: Sequence[Reply]) -> int:
         return sum(identity(self.reading.action(reply)) == identity(self.wanted) for reply in replies)
@@ -139,11 +146,7 @@ class RuleTest:
 
     def _harmed(self, others: Sequence[Aim]) -> tuple[str, ...] | None:
         """A rule is in the prompt at other steps too. Those that stray in a quick look get the full test."""
-        reached = [
-            aim
-            for aim in others
-            if self.extended.inject_request(aim.request) != self.without.inject_request(aim.request)
-        ]
+        reached = [aim for aim in others if aim.guided_by(self.extended) != aim.guided_by(self.without)]
         wanted = [self._wanted(aim, self.extended, "screen", _SCREEN_SAMPLES) for aim in reached]
         harmed = []
         for aim, replies in zip(reached, self.sampler.sample(wanted, "checking other steps"), strict=True):
@@ -155,7 +158,7 @@ class RuleTest:
 
     def _wanted(self, aim: Aim, guidelines: Guidelines, side: str, count: int) -> Wanted:
         # A reply that runs into the token limit has missed the wanted action, and a rule can cause that.
-        request = guidelines.inject_request(aim.request)
+        request = aim.guided_by(guidelines)
         return Wanted(request, range(count), f"{side} {self.extended.revision}", keep_cut=True)
 
 
@@ -194,6 +197,7 @@ def learn_guidelines(
     for scanned in results:
         learner.learn_from(scanned, toward)
     kept = sum(rule.outcome == "kept" for rule in learner.tried)
+    translations, left_out = tester.departures(request for scanned in results for request in requests_of(scanned))
     result = LearnResult(
         file=str(guidelines),
         revision=learner.current.revision,
@@ -205,8 +209,9 @@ def learn_guidelines(
         complete=not learner.passed_over[_UNFINISHED],
         rules=tuple(learner.tried),
         conditions=tester.conditions(),
-        notes=(*tester.notes(), *(f"Writer: {note}" for note in author.notes()), *learner.notes()),
+        notes=(*translations, *tester.notes(), *(f"Writer: {note}" for note in author.notes()), *learner.notes()),
         verdict="",
+        not_measured=tuple(left_out) if learner.tried else (),
     )
     return replace(result, verdict=" ".join(_verdict(result)))
 
@@ -236,7 +241,7 @@ class _Learner:
         for step, aim in zip(scan.steps, aims, strict=True):
             if step.status != "fragile":
                 continue
-            if any(rule.step_id == digest(aim.request) for rule in self.current.rules):
+            if any(rule.step_id == digest(aim.request.chat) for rule in self.current.rules):
                 self.passed_over["the file already has a rule learned there"] += 1
             elif toward == "majority" and step.flips == step.samples == len(step.alternatives) > 1:
                 self.passed_over["no action was taken twice. Scan with --decision or --ignore-text"] += 1
@@ -251,14 +256,14 @@ class _Learner:
         """The reason why the step got no rule, where its tests do not say."""
         failed: list[str] = []
         for attempt in range(self.attempts):
-            request = rule_request(aim.request["messages"], aim.wanted, aim.unwanted, failed)
+            request = Request(rule_request(aim.request.prompt.messages, aim.wanted, aim.unwanted, failed))
             [replies] = self.author.sample([Wanted(request, range(attempt, attempt + 1), "rule", True)], "writing")
             if not replies:
                 return _UNFINISHED
             if not (text := redact(rule_in(replies[0]) or "")) or text in failed:
                 continue
-            task = one_line(task_of(aim.request))[:_TASK_CHARACTERS_MAX]
-            rule = Rule(text, task, step_id=digest(aim.request))
+            task = one_line(task_of(aim.request.chat))[:_TASK_CHARACTERS_MAX]
+            rule = Rule(text, task, step_id=digest(aim.request.chat))
             extended = Guidelines.from_text(with_added(self.current.text, [rule]))
             self.tried.append(
                 tried := RuleTest(self.tester, self.samples, text, self.current, extended).judge(aim, others)
@@ -283,7 +288,7 @@ class _Learner:
 
 def _aims(scan: ScanResult, toward: Toward) -> Iterator[Aim]:
     reading = ActionReader(scan.decision, scan.ignore_text)
-    for step, request in zip(scan.steps, unpacked(step.prompt for step in scan.steps), strict=True):
+    for step, request in zip(scan.steps, requests_of(scan), strict=True):
         votes: list[tuple[Any, int]] = [(step.recorded, step.samples - step.flips + 1)]  # The recording votes too.
         votes += [(each.action, each.count) for each in step.alternatives]
         if toward == "majority":
@@ -293,6 +298,7 @@ def _aims(scan: ScanResult, toward: Toward) -> Iterator[Aim]:
 
 
 def _verdict(result: LearnResult) -> Iterator[str]:
+    yield from (gap.sentence for gap in result.not_measured)
     if not result.fragile_steps:
         yield "The scans have no fragile step, so there is nothing to learn."
         return

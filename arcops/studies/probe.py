@@ -6,10 +6,8 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from arcops.conditions import Conditions, current_conditions
-from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.importers.cells import digest
 from arcops.importers.probe_log import Phase, Pin, ProbedPrompt, ProbedReply, ProbeResult, append_round, check_log
@@ -17,16 +15,18 @@ from arcops.importers.trials import merged_settings
 from arcops.models.client import Client
 from arcops.models.faults import ModelError
 from arcops.progress import Progress
+from arcops.results import NotMeasured
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import median_interval, task_interval, zero_bound
-from arcops.stats.wording import counted, listed, percent
+from arcops.stats.wording import counted, joined, listed, percent
 from arcops.studies.actions import ActionReader
-from arcops.studies.requests import Prompts, read_requests
+from arcops.studies.requests import Prompts, Request, read_requests
+from arcops.studies.sender import BAD_REQUEST, Budget, NotSent, Sender
 from arcops.tape.redaction import redact
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply
-from arcops.wire.shapes import text_of
+from arcops.wire.shapes import mapping, text_of
 
 # Replies part where two tokens are nearly tied, so a brief exchange has few chances to show it.
 _PROMPT_CHARACTERS_MIN = 80
@@ -48,10 +48,12 @@ def probe(
     """Send each prompt `repeats` times one at a time, then as often again `jobs` at a time (unless `jobs` is 1).
 
     `prompts` is a file, a tape, or a list of texts, conversations or requests. The temperature is 0 unless the client
-    or the request sets it. `decision` is a regular expression whose last match in a reply is its decision. `log` is a
-    file to append the result to, for `drift`. Nothing is sent if that would take more than `max_calls` requests.
+    or the request sets it, or the request asks for thinking. `decision` is a regular expression whose last match in a
+    reply is its decision. `log` is a file to append the result to, for `drift`. Nothing is sent if that would take more
+    than `max_calls` requests.
     """
-    requests = {name: _as_probed(request, client) for name, request in read_requests(prompts).items()}
+    given, not_sendable = read_requests(prompts)
+    requests = {name: _as_probed(request) for name, request in given.items()}
     if repeats < 1 or jobs < 1:
         raise ArcopsError(f"Cannot probe with repeats={repeats} and jobs={jobs}. Give 1 or more for each.")
     order = list(requests) * repeats  # Prompts take turns, as they do in real traffic.
@@ -61,18 +63,23 @@ def probe(
     if log is not None:
         check_log(log)
     with Progress("requests", total) as progress:
-        sender = _Sender(client, requests, ActionReader(decision), progress)
-        sent = [sender.send(name, first=not at) for at, name in enumerate(order)]
-        sent += sender.send_together(order, jobs) if jobs > 1 else []
-    result = _summarise(client, requests, sent, repeats, jobs)
+        prober = _Prober(client, requests, ActionReader(decision), Budget(max_calls), progress)
+        sent = [prober.send(name, first=not at) for at, name in enumerate(order)]
+        sent += prober.send_together(order, jobs) if jobs > 1 else []
+    result = _summarise(prober, [each for each in sent if each is not None], repeats, jobs, not_sendable)
     if log is not None:
         append_round(log, result)
     return result
 
 
-def _as_probed(request: dict[str, Any], client: Client) -> dict[str, Any]:
-    """The client's parameters are the user's latest word, so here they outrank those stored with a prompt."""
-    return {name: value for name, value in ({"temperature": 0} | request).items() if name not in client.parameters}
+def _as_probed(request: Request) -> Request:
+    """Services refuse or ignore a temperature beside thinking, so such a request goes as it is."""
+    body = request.body
+    thinks = mapping(body.get("thinking") or mapping(body.get("additionalModelRequestFields")).get("thinking"))
+    reasons = request.prompt.settings.get("reasoning_effort", "none") != "none"
+    if "temperature" in request.prompt.settings or reasons or thinks.get("type", "disabled") != "disabled":
+        return request
+    return request.with_settings({"temperature": 0})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,52 +89,68 @@ class _Sent:
     reply: Reply | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class _Sender:
-    client: Client
-    requests: dict[str, dict[str, Any]]
-    reading: ActionReader
-    progress: Progress
+class _Prober:
+    def __init__(
+        self, client: Client, requests: dict[str, Request], reading: ActionReader, budget: Budget, progress: Progress
+    ) -> None:
+        self.client, self.requests, self.budget = client, requests, budget
+        self.sender = Sender(client, budget, retries_faults=False)
+        self._reading, self._progress = reading, progress
+        self._refused: set[str] = set()
 
-    def send(self, name: str, *, concurrent: bool = False, first: bool = False) -> _Sent:
-        started = system.monotonic()
+    def send(self, name: str, *, concurrent: bool = False, first: bool = False) -> _Sent | None:
+        """None if it was not sent."""
         try:
-            # arcops: ignore[transport] -- a probe measures the live endpoint
-            reply = read_reply(self.client.complete(self.requests[name]))
+            if name in self._refused:
+                return None
+            answer = self.sender.send(self.requests[name])
+        except NotSent:
+            return None
         except ModelError as error:
             if first and not error.retryable:
                 raise  # A wrong key, name or parameter would fail every request alike.
+            if error.status in BAD_REQUEST:
+                self._refused.add(name)
             return _Sent(name, ProbedReply(concurrent, error=redact(str(error))))
         finally:
-            self.progress.advance()
-        seconds = round(system.monotonic() - started, 4)
+            self._progress.advance()
+        reply = read_reply(answer.body)
         if reply.cache_hit:
             return _Sent(name, ProbedReply(concurrent, cached=True), reply)
-        text = digest([reply.text, reply.refusal, [(call.name, call.arguments) for call in reply.tool_calls]])
-        decided = digest(self.reading.action(reply))
-        return _Sent(name, ProbedReply(concurrent, text, decided, reply.completion_tokens, seconds), reply)
+        probed = ProbedReply(
+            concurrent,
+            text=digest([reply.text, reply.refusal, [(call.name, call.arguments) for call in reply.tool_calls]]),
+            decision=digest(self._reading.action(reply)),
+            reasoning=digest(reply.reasoning) if reply.reasoning else None,
+            tokens=reply.completion_tokens,
+            seconds=round(answer.seconds, 4),
+        )
+        return _Sent(name, probed, reply)
 
-    def send_together(self, names: Sequence[str], jobs: int) -> list[_Sent]:
+    def send_together(self, names: Sequence[str], jobs: int) -> list[_Sent | None]:
         pool = ThreadPoolExecutor(jobs)
         try:
-            # arcops: ignore[scheduling] -- only the progress line is shared
+            # arcops: ignore[scheduling] -- replies keep the order of their names; only counts and waits are shared
             return list(pool.map(lambda name: self.send(name, concurrent=True), names))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _summarise(client: Client, requests: dict[str, Any], sent: list[_Sent], repeats: int, jobs: int) -> ProbeResult:
+def _summarise(
+    prober: _Prober, sent: list[_Sent], repeats: int, jobs: int, not_sendable: list[NotMeasured]
+) -> ProbeResult:
+    client, requests = prober.client, prober.requests
     by_prompt: dict[str, list[ProbedReply]] = {name: [] for name in requests}
     for each in sent:
         by_prompt[each.prompt].append(each.probed)
     prompts = tuple(_prompt(name, requests[name], replies) for name, replies in by_prompt.items())
     replies = [each.reply for each in sent if each.reply is not None]
-    providers, fingerprints = _reported(replies, "provider"), _reported(replies, "fingerprint")
     serial, concurrent = _phase(prompts, concurrent=False), _phase(prompts, concurrent=True)
     pins: tuple[Pin, ...] = ("broken", "unverified", "held")
     pin = next((pin for pin in pins if pin in _reported(replies, "pin")), "unverified" if client.provider else None)
+    translations, left_out = prober.sender.departures(requests.values())
+    not_measured = (*not_sendable, *left_out, *_uncompared(prompts, repeats * min(jobs, 2)), *_unseen(sent))
     doubts = list(_doubts(prompts, requests, concurrent))
-    varied = any(prompt.texts > 1 for prompt in prompts)
     result = ProbeResult(
         endpoint=_endpoint_name(client),
         repeats=repeats,
@@ -136,17 +159,19 @@ def _summarise(client: Client, requests: dict[str, Any], sent: list[_Sent], repe
         concurrent=concurrent,
         errors=serial.errors + concurrent.errors,
         cache_hits=serial.cache_hits + concurrent.cache_hits,
-        deterministic=False if varied else None if doubts else True,
+        deterministic=False if any(prompt.varied for prompt in prompts) else None if doubts or not_measured else True,
         pin=pin,
-        providers=providers,
-        fingerprints=fingerprints,
+        providers=_reported(replies, "provider"),
+        fingerprints=_reported(replies, "fingerprint"),
         prompts=prompts,
-        conditions=_conditions(client, requests, replies),
+        conditions=_conditions(prober, replies),
         notes=(),
         verdict="",
+        calls=prober.budget.calls,
+        not_measured=not_measured,
     )
     measured = serial.agreement or concurrent.agreement
-    notes = (*(doubts if measured else ()), *_notes(result))
+    notes = (*(doubts if measured else ()), *translations, *_notes(result), *prober.sender.notes())
     return dataclasses.replace(result, notes=notes, verdict=" ".join(_verdict(result)))
 
 
@@ -159,28 +184,29 @@ def _reported(replies: list[Reply], field: str) -> tuple[str, ...]:
     return tuple(sorted({value for reply in replies if (value := getattr(reply, field))}))
 
 
-def _conditions(client: Client, requests: dict[str, Any], replies: list[Reply]) -> Conditions:
-    payloads = [client.payload(request) for request in requests.values()]
-    not_settings = ("model", "messages", "system", "tools", "response_format", "output_config")
+def _conditions(prober: _Prober, replies: list[Reply]) -> Conditions:
     stated = {field: listed(_reported(replies, field)) or None for field in ("provider", "fingerprint")}
     return current_conditions(
-        model=listed(_reported(replies, "model")) or client.model,
-        parameters=merged_settings([{k: v for k, v in each.items() if k not in not_settings} for each in payloads]),
+        model=listed(_reported(replies, "model")) or prober.client.model,
+        parameters=merged_settings([prober.sender.settings(request) for request in prober.requests.values()]),
         **stated,
     )
 
 
-def _prompt(name: str, request: dict[str, Any], replies: list[ProbedReply]) -> ProbedPrompt:
+def _prompt(name: str, request: Request, replies: list[ProbedReply]) -> ProbedPrompt:
     usable = [reply for reply in replies if reply.text is not None]
     tokens = [reply.tokens for reply in usable if reply.tokens is not None]
+    seen = [(reply.text, reply.reasoning, reply.tokens if len(tokens) == len(usable) else None) for reply in usable]
     return ProbedPrompt(
         id=name,
-        excerpt=" ".join(redact(text_of(request["messages"][-1].get("content"))).split())[:_EXCERPT_CHARACTERS],
+        excerpt=" ".join(redact(text_of(request.prompt.messages[-1].get("content"))).split())[:_EXCERPT_CHARACTERS],
         texts=len({reply.text for reply in usable}),
         decisions=len({reply.decision for reply in usable}),
         tokens_min=min(tokens, default=None),
         tokens_max=max(tokens, default=None),
         replies=tuple(replies),
+        reasonings=len({reply.reasoning for reply in usable}),
+        only_first_differed=len(seen) > 2 and usable[0] is replies[0] and len(set(seen[1:])) == 1 < len(set(seen)),
     )
 
 
@@ -211,21 +237,46 @@ def _pairs(prompts: Sequence[ProbedPrompt]) -> int:
     return sum(sum(reply.text is not None for reply in prompt.replies) // 2 for prompt in prompts)
 
 
-def _doubts(prompts: Sequence[ProbedPrompt], requests: dict[str, Any], concurrent: Phase) -> Iterator[str]:
+def _uncompared(prompts: Sequence[ProbedPrompt], asked: int) -> Iterator[NotMeasured]:
+    """Prompts that did not get two usable replies. A probe that asks for one is only adding a round to its log."""
+    lacking = [prompt for prompt in prompts if asked > 1 and _pairs([prompt]) == 0]
+    cached = [prompt for prompt in lacking if any(reply.cached for reply in prompt.replies)]
+    if cached:
+        what = f"{len(cached):,} of {counted(len(prompts), 'prompt')}"
+        yield NotMeasured("cache", what, "the repeats came from a cache", "Turn the gateway's cache off.")
+    if failed := len(lacking) - len(cached):
+        what = f"{failed:,} of {counted(len(prompts), 'prompt')}"
+        yield NotMeasured(
+            "errors", what, "fewer than two requests succeeded", "Mend what the notes name, and probe again."
+        )
+
+
+def _unseen(sent: list[_Sent]) -> Iterator[NotMeasured]:
+    """Replies with nothing in them, as when hidden reasoning uses up every token, are alike whatever the model did."""
+    usable = [(each.prompt, each.reply) for each in sent if each.reply and each.probed.text]
+    answered = {name for name, reply in usable if reply.text or reply.tool_calls or reply.refusal or reply.reasoning}
+    if empty := len({name for name, _ in usable} - answered):
+        remedy = "If the model reasons first, raise --parameter max_tokens=N."
+        yield NotMeasured("empty", counted(empty, "prompt"), "every reply was empty", remedy)
+
+
+def _doubts(prompts: Sequence[ProbedPrompt], requests: dict[str, Request], concurrent: Phase) -> Iterator[str]:
     """Reasons why equal replies would not show that the endpoint is deterministic."""
     if (bound := zero_bound(_pairs(prompts))) > _UNSEEN_FLIP_RATE_MAX:
         yield (
             f"There are too few repeats to show determinism: {counted(_pairs(prompts), 'pair')} of replies could all "
             f"agree with a flip rate of {bound:.0%}. Raise --repeats, or add prompts."
         )
-    lengths = [sum(len(text_of(each.get("content"))) for each in request["messages"]) for request in requests.values()]
+    lengths = [
+        sum(len(text_of(each.get("content"))) for each in request.prompt.messages) for request in requests.values()
+    ]
     if max(lengths) < _PROMPT_CHARACTERS_MIN:
         yield (
             f"The prompts are too short to show determinism: the longest has {counted(max(lengths), 'character')}. "
             "Short prompts often repeat where long ones do not. Probe with prompts from your real work, or a tape."
         )
     if concurrent.agreement is None:
-        yield "Agreement under load was not measured, and batching is the usual cause of variation."
+        yield "Agreement under load was not measured. Probe with --jobs 2 or more."
 
 
 def _notes(result: ProbeResult) -> Iterator[str]:
@@ -235,24 +286,24 @@ def _notes(result: ProbeResult) -> Iterator[str]:
     if result.conditions.parameters.get("temperature") != 0:
         yield "Temperature 0 was not sent with every request, so this measures the endpoint's sampling as well."
     if len(result.fingerprints) > 1:
-        yield f"The replies came from {len(result.fingerprints)} backends: {listed(result.fingerprints)}."
+        yield f"The replies named {len(result.fingerprints)} fingerprints: {listed(result.fingerprints)}."
     errors = Counter(reply.error for prompt in result.prompts for reply in prompt.replies if reply.error)
     for message, count in errors.most_common(3):
         yield f"{counted(count, 'error')}: {message}"
 
 
 def _verdict(result: ProbeResult) -> Iterator[str]:
+    yield from (gap.sentence for gap in result.not_measured)
     phases = {"one at a time": result.serial, f"{result.jobs} at a time": result.concurrent}
     agreed = [f"{percent(phase.agreement)} {how}" for how, phase in phases.items() if phase.agreement]
     if result.deterministic is False:
-        varied = sum(prompt.texts > 1 for prompt in result.prompts)
-        decided = sum(prompt.decisions > 1 for prompt in result.prompts)
-        yield f"Not deterministic: {varied:,} of {counted(len(result.prompts), 'prompt')} got more than one text,"
-        yield f"and {decided:,} more than one decision."
+        yield from _what_varied(result.prompts)
         if agreed:
             yield f"Pairs of texts agreed {', and '.join(agreed)}."
     elif not agreed:
         yield "No verdict: no prompt got two usable replies in a phase."
+    elif result.not_measured:
+        yield "Unproven, though no reply was seen to vary."
     else:
         pairs = _pairs(result.prompts)
         yield "Deterministic on these prompts:" if result.deterministic else "Unproven, for the reasons in the notes:"
@@ -263,3 +314,19 @@ def _verdict(result: ProbeResult) -> Iterator[str]:
     if result.pin:
         served = f"served by {listed(result.providers)}" if result.providers else "no reply named its provider"
         yield f"Provider pin {result.pin}: {served}."
+
+
+def _what_varied(prompts: Sequence[ProbedPrompt]) -> Iterator[str]:
+    varied = [prompt for prompt in prompts if prompt.varied]
+    counts = {
+        "text": sum(prompt.texts > 1 for prompt in varied),
+        "the decision": sum(prompt.decisions > 1 for prompt in varied),
+        "reasoning": sum(prompt.reasonings > 1 for prompt in varied),
+        "the token count": sum(prompt.tokens_min != prompt.tokens_max for prompt in varied),
+    }
+    ways = [f"{count:,} in {what}" for what, count in counts.items() if count or what in ("text", "the decision")]
+    yield f"Not deterministic: {len(varied):,} of {counted(len(prompts), 'prompt')} got replies that differed,"
+    yield f"{joined(ways)}."
+    if first := sum(prompt.only_first_differed for prompt in varied):
+        yield f"For {counted(first, 'prompt')}, only the first reply differed, and all the later ones were alike."
+        yield "To test whether a prompt cache does that, turn the server's off and probe again."

@@ -9,14 +9,13 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from arcops.conditions import Conditions, current_conditions
-from arcops.entropy import system
 from arcops.errors import ArcopsError
 from arcops.files import Log, read_text
 from arcops.importers.cells import digest
@@ -25,23 +24,21 @@ from arcops.kernel.agent import Model
 from arcops.models.client import Client
 from arcops.models.faults import ModelError
 from arcops.progress import Progress
-from arcops.results import from_plain, to_plain
+from arcops.results import NotMeasured, from_plain, to_plain
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import too_deep
+from arcops.studies.requests import Request
+from arcops.studies.sender import BAD_REQUEST, CHAT, Budget, NotSent, Sender
 from arcops.tape.redaction import redact
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply
 from arcops.wire.shapes import Json
 
 _HEADER = {"format": "arcops.samples", "version": 1}
-_ATTEMPTS_MAX = 3
-_BACKOFF_S = 0.25
-_RETRY_AFTER_S_MAX = 60.0
 _LOST_IN_A_ROW_MAX = 4
 _ERRORS_SHOWN = 3
-_BAD_REQUEST = (400, 413, 422)  # About one request, such as a prompt that is too long, and not about the endpoint.
+_CUT = ("length", "model_length", "model_context_window_exceeded", "pause_turn")
 _LOGPROBS = {"logprobs": True, "top_logprobs": 5}
-_NOT_SETTINGS = ("model", "messages", "system", "tools", "tool_choice", "response_format", "output_config")
 
 
 class SampleFile:
@@ -67,23 +64,10 @@ class SampleFile:
 class Wanted:
     """Samples of `request`, by number. `purpose` keeps apart the samples of one request that must be independent."""
 
-    request: Json
+    request: Request
     numbers: range
     purpose: str
     keep_cut: bool = False
-
-
-class Budget:
-    """Requests sent, retries included. Several samplers may share it."""
-
-    def __init__(self, calls_max: int | None) -> None:
-        self.calls, self.calls_max, self._lock = 0, calls_max, threading.Lock()
-
-    def take(self) -> bool:
-        with self._lock:
-            granted = self.calls != self.calls_max
-            self.calls += granted
-            return granted
 
 
 class Sampler:
@@ -94,10 +78,10 @@ class Sampler:
     ) -> None:
         if jobs < 1:
             raise ArcopsError(f"Cannot sample with jobs={jobs}. Give 1 or more.")
-        self._client, self._budget, self._journal, self._jobs = client, budget, journal, jobs
-        self._overrides = client.parameters if isinstance(client, Client) else {}
-        self._extra = _LOGPROBS if margins and "logprobs" not in self._overrides else {}
-        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._client, self._journal, self._jobs = client, journal, jobs
+        self._sender = Sender(client, budget, retries_faults=True)
+        self._extra = _LOGPROBS if margins and "logprobs" not in self._sender.overrides else {}
+        self._lock = threading.Lock()
         self._lost_in_a_row, self._answered = 0, False
         self._refused: set[str] = set()
         self._tally: Counter[str] = Counter()
@@ -107,7 +91,7 @@ class Sampler:
 
     def sample(self, wanted: Sequence[Wanted], label: str, *, alternate: bool = False) -> list[list[Reply]]:
         """The usable replies to each. With `alternate` the requests take turns; without, a prompt cache helps most."""
-        keys = [self._key(each) for each in wanted]
+        keys = [self._keys(each) for each in wanted]
         tasks = [(at, number) for at, each in enumerate(wanted) for number in each.numbers]
         if alternate:
             tasks.sort(key=lambda task: task[1])
@@ -124,7 +108,7 @@ class Sampler:
                 # arcops: ignore[scheduling] -- replies keep the order of their tasks; only counts and caches are shared
                 replies += pool.map(fetch, tasks[1:])
             except BaseException:
-                self._stopped.set()
+                self._sender.stop("when it was interrupted")
                 raise
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
@@ -137,15 +121,14 @@ class Sampler:
 
     def outstanding(self, wanted: Sequence[Wanted]) -> int:
         """How many of these samples the journal lacks."""
-        kept = self._journal.replies if self._journal else {}
-        keys = [self._key(each) for each in wanted]
-        return sum(f"{key}#{n}" not in kept for key, each in zip(keys, wanted, strict=True) for n in each.numbers)
+        keyed = [(each, self._keys(each)) for each in wanted]
+        return sum(self._kept(each, keys, number) is None for each, keys in keyed for number in each.numbers)
 
-    def settings(self, request: Json) -> Json:
-        """The parameters that go out with `request`."""
-        return {
-            name: value for name, value in self._payload(self._extra | request).items() if name not in _NOT_SETTINGS
-        }
+    def settings(self, request: Request) -> Json:
+        return self._sender.settings(request, self._extra)
+
+    def departures(self, requests: Iterable[Request]) -> tuple[list[str], list[NotMeasured]]:
+        return self._sender.departures(requests)
 
     def conditions(self) -> Conditions:
         reported = {
@@ -165,89 +148,89 @@ class Sampler:
         if tally["cached"]:
             yield f"Left out {counted(tally['cached'], 'cache hit')}, as they are no evidence. Turn the cache off."
         if tally["cut"]:
-            yield f"Left out {counted(tally['cut'], 'reply')} cut at the token limit. Raise --parameter max_tokens=N."
+            yield f"Left out {counted(tally['cut'], 'reply')} cut short. Raise --parameter max_tokens=N."
         if tally["pin broken"]:
             yield f"Left out {counted(tally['pin broken'], 'reply')} from a provider other than the pinned one."
         for message, count in sorted(self._errors.items(), key=lambda item: (-item[1], item[0]))[:_ERRORS_SHOWN]:
             yield f"{counted(count, 'sample')} failed: {message}"
-        if self._stopped.is_set():
-            yield f"Stopped calling {self._client.model} after {_LOST_IN_A_ROW_MAX} samples in a row had failed."
-        if tally["over budget"]:
-            yield f"Stopped at --max-calls {self._budget.calls_max}."
+        yield from self._sender.notes()
 
-    def _own(self, request: Json) -> Json:
-        """The client's parameters are the user's latest word, so they outrank the recorded ones."""
-        kept = {name: value for name, value in request.items() if name not in self._overrides}
-        return kept | {"model": self._client.model}
-
-    def _payload(self, request: Json) -> Json:
-        return self._client.payload(self._own(request)) if isinstance(self._client, Client) else self._own(request)
-
-    def _key(self, wanted: Wanted) -> str:
+    def _keys(self, wanted: Wanted) -> dict[str, str]:
+        """The request's name in the sample file, for each format in which it may go out."""
         where = self._client.base_url.partition("?")[0] if isinstance(self._client, Client) else None
+        payloads = {each: self._sender.payload(wanted.request, each) for each in self._sender.formats(wanted.request)}
         # As text, because the order of keys is part of a prompt.
-        return f"{wanted.purpose}:{digest([where, repr(self._payload(wanted.request))])}"
+        return {format: f"{wanted.purpose}:{digest([where, repr(payload)])}" for format, payload in payloads.items()}
 
-    def _usable(self, wanted: Wanted, key: str, number: int) -> Reply | None:
-        if self._journal and (kept := self._journal.replies.get(f"{key}#{number}")):
+    def _kept(self, wanted: Wanted, keys: dict[str, str], number: int) -> Reply | None:
+        for format in self._sender.formats(wanted.request):
+            if self._journal and (kept := self._journal.replies.get(f"{keys[format]}#{number}")):
+                self._sender.settle(wanted.request, format)
+                return kept
+        return None
+
+    def _usable(self, wanted: Wanted, keys: dict[str, str], number: int) -> Reply | None:
+        if kept := self._kept(wanted, keys, number):
             self._count("kept")
             return kept
-        reply = self._reply(wanted.request, key)
-        if reply is None:
+        name = " ".join(keys.values())
+        if name in self._refused:
             return None
+        try:
+            reply, format = self._reply(wanted.request)
+        except NotSent:
+            return None
+        except ModelError as error:
+            self._lose(error, name)
+            return None
+        self._lost_in_a_row, self._answered = 0, True
         flaws = {
             "cached": reply.cache_hit,
-            "cut": reply.finish_reason == "length" and not wanted.keep_cut,
+            "cut": is_cut(reply) and not wanted.keep_cut,
             "pin broken": reply.pin == "broken",
         }
         if flaw := next((name for name, found in flaws.items() if found), None):
             self._count(flaw)
             return None
         if self._journal:
-            self._journal.add(f"{key}#{number}", reply)
+            self._journal.add(f"{keys[format]}#{number}", reply)
         return reply
 
-    def _reply(self, request: Json, key: str) -> Reply | None:
-        failures, extra = 0, {} if "logprobs" in request else self._extra
-        while not self._stopped.is_set() and key not in self._refused:
-            if not self._budget.take():
-                self._count("over budget")
-                return None
-            try:
-                # arcops: ignore[transport] -- a scan samples the live endpoint
-                reply = _read(self._client.complete(self._own(extra | request)), request)
-            except ModelError as error:
-                failures += 1
-                if extra and not error.retryable and (not self._answered or "logprobs" in str(error)):
-                    extra = {}  # They were not in the recording, so they may be what the endpoint objects to.
-                elif error.retryable and failures < _ATTEMPTS_MAX and (error.retry_after_s or 0) <= _RETRY_AFTER_S_MAX:
-                    system.pause((error.retry_after_s or 0) + _BACKOFF_S * 2 ** (failures - 1))
-                else:
-                    self._lose(error, key)
-                    return None
-            else:
-                if self._extra and not extra and "logprobs" not in request:
-                    self._extra = {}
-                    self._count("logprobs refused")
-                self._lost_in_a_row, self._answered = 0, True
-                return reply
-        return None
+    def _reply(self, request: Request) -> tuple[Reply, str]:
+        """The reply, and the format that it came in."""
+        extra = {} if "logprobs" in request.body else self._extra
+        try:
+            answer = self._sender.send(request, extra)
+        except ModelError as error:
+            # They were not in the recording, so they may be what the endpoint objects to.
+            suspected = not error.retryable and (not self._answered or "logprobs" in str(error))
+            if not (suspected and self._sender.adds(request, extra)):
+                raise
+            answer = self._sender.send(request)
+            self._extra = {}
+            self._count("logprobs refused")
+        return _read(answer.body, request.chat if answer.format == CHAT else request.body), answer.format
 
-    def _lose(self, error: ModelError, key: str) -> None:
+    def _lose(self, error: ModelError, name: str) -> None:
         if not (error.retryable or self._answered or self._errors or self._tally["kept"]):
             raise error
         with self._lock:
             self._errors[redact(str(error))] += 1
-            if error.status in _BAD_REQUEST:
-                self._refused.add(key)
+            if error.status in BAD_REQUEST:
+                self._refused.add(name)
                 return
             self._lost_in_a_row += 1
             if self._lost_in_a_row >= _LOST_IN_A_ROW_MAX:
-                self._stopped.set()
+                self._sender.stop(f"after {_LOST_IN_A_ROW_MAX} samples in a row had failed")
 
     def _count(self, event: str) -> None:
         with self._lock:
             self._tally[event] += 1
+
+
+def is_cut(reply: Reply) -> bool:
+    """Whether the model was stopped before it had decided."""
+    return reply.finish_reason in _CUT
 
 
 def _read(body: Any, request: Json) -> Reply:

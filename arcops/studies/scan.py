@@ -16,16 +16,18 @@ from typing import Any, Literal
 from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import wilson, zero_bound
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import ActionReader, ChangeKind, calls_in, change_between, identity
-from arcops.studies.sampler import Budget, SampleFile, Sampler, Wanted, check_count
+from arcops.studies.requests import Request, history_key
+from arcops.studies.sampler import SampleFile, Sampler, Wanted, check_count, is_cut
+from arcops.studies.sender import CHAT, Budget
 from arcops.studies.trajectory import RecordedStep, Source, Trajectory, read_trajectory
 from arcops.wire.base import Reply
-from arcops.wire.shapes import Json
+from arcops.wire.shapes import Json, mapping
 
 # fragile: a sample departed from the recording. narrow: none did, but the margin is inside the band.
 # held: none did, and the margin is wide or unknown. unfinished: none did, but samples are missing.
@@ -59,11 +61,23 @@ class PackedRequest:
 
 
 @dataclass(frozen=True)
+class OriginalRequest:
+    """A step's request in the format that it was recorded in. `history` is the key that holds its messages, if any."""
+
+    format: str
+    server: str | None
+    headers: dict[str, str]
+    history: str | None
+    packed: PackedRequest
+
+
+@dataclass(frozen=True)
 class ScannedStep:
     """`flip_rate` is the share of the `samples` usable replies that differ from `recorded`; None if there are none.
 
     `agreement` is the share of pairs of samples that match each other. `fragile` is None when missing samples leave it
     open. `margin` is in nats, and None is unknown. `missing` counts samples that were wanted and are not usable.
+    `prompt` is in Chat Completions, and `original` is None unless the request was recorded in another format.
     """
 
     name: str
@@ -78,13 +92,14 @@ class ScannedStep:
     status: Status
     alternatives: tuple[Alternative, ...]
     prompt: PackedRequest
+    original: OriginalRequest | None = None
 
 
 @dataclass(frozen=True)
 class ScanResult(Result):
     """`samples` is the number asked for at every step, and `calls` counts requests sent, retries included.
 
-    `decision` and `ignore_text` say how replies were read. Each step's `prompt` is the only place with prompt bodies.
+    `decision` and `ignore_text` say how replies were read. Only a step's `prompt` and `original` hold prompts.
     """
 
     KIND = "scan"
@@ -100,6 +115,7 @@ class ScanResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 def scan(
@@ -139,8 +155,7 @@ def scan(
         client, budget, None if out is None else SampleFile(out, overwrite=overwrite), jobs=jobs, margins=True
     )
     wanted = [
-        Wanted(step.request, range(samples), f"scan {step.name}", keep_cut=step.reply.finish_reason == "length")
-        for step in read.steps
+        Wanted(step.request, range(samples), f"scan {step.name}", keep_cut=is_cut(step.reply)) for step in read.steps
     ]
     if max_calls is not None and (needed := sampler.outstanding(wanted)) > max_calls:
         raise ArcopsError(
@@ -148,15 +163,17 @@ def scan(
         )
     temperatures = [sampler.settings(step.request).get("temperature") for step in read.steps]
     band = _usual_band(temperatures) if band is None else band
-    prompts = packed(step.request for step in read.steps)
+    requests = [step.request for step in read.steps]
+    prompts = zip(packed(request.chat for request in requests), _originals(requests), strict=True)
     tallies = [
-        _StepSamples(step, prompt, reading, band, samples, replies)
+        _StepSamples(step, *prompt, reading, band, samples, replies)
         for step, prompt, replies in zip(read.steps, prompts, sampler.sample(wanted, "samples"), strict=True)
     ]
     if max_calls is not None:
         extra_calls = min(extra_calls, max_calls - budget.calls)
     _sample_doubtful(sampler, list(zip(tallies, wanted, strict=True)), extra_calls)
     scanned = tuple(tally.summary() for tally in tallies)
+    translations, left_out = sampler.departures(requests)
     result = ScanResult(
         source=read.name,
         samples=samples,
@@ -169,9 +186,16 @@ def scan(
         conditions=sampler.conditions(),
         notes=(),
         verdict="",
+        not_measured=(*read.not_measured, *left_out, *_unfinished(scanned)),
     )
-    notes = (*read.notes, *sampler.notes(), *_notes(result, read, temperatures))
+    notes = (*read.notes, *translations, *sampler.notes(), *_notes(result, read, temperatures))
     return replace(result, notes=notes, verdict=" ".join(_verdict(result)))
+
+
+def _unfinished(steps: Sequence[ScannedStep]) -> Iterator[NotMeasured]:
+    if names := [step.name for step in steps if step.status == "unfinished"]:
+        what = f"{'step' if len(names) == 1 else 'steps'} {listed(names, _STEPS_NAMED)}"
+        yield NotMeasured("samples", what, "samples are missing", "Mend what the notes name, and scan again.")
 
 
 def _usual_band(temperatures: list[Any]) -> float:
@@ -184,6 +208,7 @@ def _usual_band(temperatures: list[Any]) -> float:
 class _StepSamples:
     step: RecordedStep
     prompt: PackedRequest
+    original: OriginalRequest | None
     reading: ActionReader
     band: float
     asked: int
@@ -216,6 +241,7 @@ class _StepSamples:
             status=status,
             alternatives=alternatives,
             prompt=self.prompt,
+            original=self.original,
         )
 
     def _margin(self, keys: list[str]) -> float | None:
@@ -266,6 +292,37 @@ def unpacked(prompts: Iterable[PackedRequest]) -> Iterator[Json]:
         yield request
 
 
+def _originals(requests: Sequence[Request]) -> Iterator[OriginalRequest | None]:
+    """Each body is packed under "messages", whatever its format calls the history."""
+    others = [(request.body, history_key(request.body)) for request in requests if request.format != CHAT]
+    bodies = packed({"messages": body.get(key or "", []), "rest": _without(body, key)} for body, key in others)
+    for request in requests:
+        is_chat = request.format == CHAT
+        yield (
+            None
+            if is_chat
+            else OriginalRequest(
+                request.format, request.server, request.beta_headers, history_key(request.body), next(bodies)
+            )
+        )
+
+
+def _without(body: Json, key: str | None) -> Json:
+    return body | {key: None} if key else body  # The key stays, so that it keeps its place among the others.
+
+
+def requests_of(result: ScanResult) -> Iterator[Request]:
+    """Each step's request, as the scan had it."""
+    bodies = unpacked(step.original.packed for step in result.steps if step.original)
+    for step, chat in zip(result.steps, unpacked(step.prompt for step in result.steps), strict=True):
+        if (original := step.original) is None:
+            yield Request(chat)
+            continue
+        body = next(bodies)
+        history = {original.history: body["messages"]} if original.history else {}
+        yield Request(mapping(body.get("rest")) | history, original.format, original.server, original.headers)
+
+
 def _notes(result: ScanResult, trajectory: Trajectory, temperatures: list[Any]) -> Iterator[str]:
     sampled = [step for step in result.steps if step.samples]
     recorded_by = sorted({step.reply.model for step in trajectory.steps if step.reply.model})
@@ -299,6 +356,7 @@ def _notes(result: ScanResult, trajectory: Trajectory, temperatures: list[Any]) 
 
 
 def _verdict(result: ScanResult) -> Iterator[str]:
+    yield from (gap.sentence for gap in result.not_measured)
     total = len(result.steps)
     fragile, narrow, unfinished = (
         [step.name for step in result.steps if step.status == status] for status in ("fragile", "narrow", "unfinished")
@@ -309,8 +367,6 @@ def _verdict(result: ScanResult) -> Iterator[str]:
     if not result.complete:
         lost = sum(step.missing for step in result.steps)
         yield f"Incomplete: {lost:,} of {lost + sum(step.samples for step in result.steps):,} samples are missing."
-    if unfinished:
-        yield f"There is no verdict on {counted(len(unfinished), 'step')}: {listed(unfinished, _STEPS_NAMED)}."
     if fragile:
         yield f"Fragile: {len(fragile):,} of {counted(total, 'step')} flipped ({listed(fragile, _STEPS_NAMED)})."
     elif len(unfinished) < total:

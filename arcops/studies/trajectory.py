@@ -15,9 +15,10 @@ from typing import Any
 from arcops.errors import ArcopsError
 from arcops.files import read_text
 from arcops.importers.cells import label
+from arcops.results import NotMeasured
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import DEPTH_MAX, too_deep
-from arcops.studies.requests import chat_request, is_tape, prompt_of
+from arcops.studies.requests import Request, given_request, is_tape, not_on_tape, recorded_request
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import redact, register_environment
@@ -49,7 +50,7 @@ _FORMS = 'Give a tape, a JSON list of messages, {"messages": [...]}, or a tau-be
 @dataclasses.dataclass(frozen=True)
 class RecordedStep:
     name: str
-    request: Json
+    request: Request
     reply: Reply
     margin: float | None = None
 
@@ -59,6 +60,7 @@ class Trajectory:
     name: str
     steps: list[RecordedStep]
     notes: list[str]
+    not_measured: list[NotMeasured] = dataclasses.field(default_factory=list)
 
 
 def read_trajectory(
@@ -71,13 +73,15 @@ def read_trajectory(
     else:
         trajectory = _from_messages(source, where, system, tools)
     if not trajectory.steps:
-        remedy = " ".join(trajectory.notes) or "Give a run in which the model replied to something."
+        remedy = " ".join(gap.sentence for gap in trajectory.not_measured) or "Give a run with a reply in it."
         raise ArcopsError(f"{trajectory.name} holds no reply of a model that can be sampled again. {remedy}")
     names = [step.name for step in trajectory.steps]
     only = [only] if isinstance(only, str) else [str(name) for name in only]
     if unknown := [name for name in only if name not in names]:
         raise ArcopsError(f"{trajectory.name} has no step {unknown[0]!r}. Choose among {listed(names, 20)}.")
     trajectory.steps = [step for step in trajectory.steps if not only or step.name in only]
+    if only:  # The calls that cannot be scanned have no names, so they were not asked for.
+        trajectory.not_measured = []
     if len(trajectory.steps) > STEPS_MAX:
         raise ArcopsError(f"{trajectory.name} has {len(names):,} steps, and the limit is {STEPS_MAX:,}. Use --steps.")
     return trajectory
@@ -87,15 +91,19 @@ def _from_tape(tape: Tape) -> Trajectory:
     calls = [(draw, model_reply(draw)) for draw in model_calls_in(tape.draws)]
     replies = {draw: reply for draw, reply in calls if reply.error is None}
     decisions, votes = _decisions_by_call([draw for draw in tape.draws if draw in replies or draw.source == DECISION])
-    steps, partial, seeded = [], 0, False
+    steps, partial, unread, seeded = [], 0, 0, False
     for draw, reply in replies.items():
         if draw in votes:
             continue
-        if (prompt := prompt_of(draw)) is None:
+        if (request := recorded_request(draw, reply)) is None:
             partial += 1
             continue
-        request, decision = chat_request(prompt, tape.path), decisions.get(draw)
-        seeded |= request.pop("seed", None) is not None and request.get("temperature") != 0
+        if reply.opaque:
+            unread += 1
+            continue
+        if "seed" in (settings := request.prompt.settings):
+            request, seeded = request.with_settings({"seed": None}), seeded or settings.get("temperature") != 0
+        decision = decisions.get(draw)
         margin = decision.notes.get("margin", reply.margin) if decision else reply.margin
         steps.append(RecordedStep((decision or draw).site, request, reply, margin))
     notes = {
@@ -103,7 +111,12 @@ def _from_tape(tape: Tape) -> Trajectory:
         "The recorded seed was not sent, since it would make the samples repeat.": seeded,
         f"Left out {counted(partial, 'model call')} whose whole prompt is not on the tape.": partial,
     }
-    return Trajectory(tape.path, _numbered(steps), [note for note, applies in notes.items() if applies])
+    gaps = not_on_tape(partial)
+    if unread:
+        cause = "the reply is in a format that arcops does not know, so no sample can be compared with it"
+        remedy = "Use `arcops repeat`, which runs the agent itself."
+        gaps.append(NotMeasured("format", counted(unread, "model call"), cause, remedy))
+    return Trajectory(tape.path, _numbered(steps), [note for note, applies in notes.items() if applies], gaps)
 
 
 def _decisions_by_call(draws: list[Draw]) -> tuple[dict[Draw, Draw], set[Draw]]:
@@ -143,7 +156,7 @@ def _from_messages(source: Any, where: Mapping[str, object], system: str | None,
         messages = [{"role": "system", "content": redact(system)}, *messages[has_system:]]
     elif not has_system:
         notes.append("The messages have no system prompt. If the agent had one, give it with --system.")
-    converted = chat_request(row, name)
+    converted = given_request(row, name).chat
     parameters = {key: converted[key] for key in _PARAMETERS if converted.get(key) not in (None, [])}
     if not {"tools", "functions"} & parameters.keys() and (inferred := inferred_tools(rows)):
         parameters["tools"] = inferred
@@ -158,7 +171,9 @@ def _from_messages(source: Any, where: Mapping[str, object], system: str | None,
         raise ArcopsError(f"{name} has {len(positions):,} steps, and the limit is {STEPS_MAX:,}. Cut it short.")
     model = row["model"] if isinstance(row.get("model"), str) else None
     steps = [
-        RecordedStep(str(number), parameters | {"messages": messages[:at]}, read_reply(messages[at] | {"model": model}))
+        RecordedStep(
+            str(number), Request(parameters | {"messages": messages[:at]}), read_reply(messages[at] | {"model": model})
+        )
         for number, at in enumerate(positions, 1)
     ]
     return Trajectory(name, steps, notes if steps else [])

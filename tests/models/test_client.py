@@ -345,3 +345,13 @@ def test_litellms_cache_mark_is_a_cache_hit():
     with MockEndpoint([completion("x"), Raw(completion("x"), headers={"x-litellm-cache-key": "9f2c"})]) as endpoint:
         client = Client(endpoint.base_url, "m")
         assert [client.complete(ASK)["arcops"]["cache_hit"] for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_thought_signature_and_reasoning_survive_a_stream(streams):
+    signed = {"id": "a", "function": {"name": "track", "arguments": "{}"}, "extra_content": {"google": {"sig": "CiQB"}}}
+    body = completion(None, tool_calls=[signed])
+    body["choices"][0]["message"]["reasoning_content"] = "hm"
+    with MockEndpoint([body if streams else Raw(body)]) as endpoint:
+        message = streamed(Client(endpoint.base_url, "m"), ASK)["choices"][0]["message"]
+    assert (message["tool_calls"][0]["extra_content"], message["reasoning_content"]) == (signed["extra_content"], "hm")

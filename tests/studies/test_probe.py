@@ -82,7 +82,8 @@ def test_identical_errors_inside_http_200_are_errors_and_no_verdict(answer, tmp_
     status, text = probe_command(capsys, tmp_path, [answer], "--jobs", "1", "--json")
     found = json.loads(text)
     assert (status, found["errors"], found["serial"]["agreement"], found["deterministic"]) == (1, 5, None, None)
-    assert found["verdict"].startswith("No verdict")
+    assert found["verdict"].startswith("1 of 1 prompt: not measured")
+    assert "No verdict" in found["verdict"]
 
 
 def test_a_rejected_temperature_stops_the_probe_and_going_without_is_labelled(tmp_path, capsys):
@@ -177,3 +178,46 @@ def test_spacing_in_a_text_changes_the_text_and_not_the_decision():
     with MockEndpoint(["Refund it.", "Refund  it.\n"]) as endpoint:
         [prompt] = probe(Client(endpoint.base_url, "m"), ["Hello"], repeats=2, jobs=1).prompts
     assert (prompt.texts, prompt.decisions) == (2, 1)
+
+
+def thinking(thought):
+    body = completion("same")
+    body["choices"][0]["message"]["reasoning_content"] = thought
+    return body
+
+
+@pytest.mark.parametrize(
+    ("reply", "way"),
+    [
+        (lambda number: thinking(f"thought {number}"), "8 in reasoning"),
+        (lambda number: completion("same", usage={"completion_tokens": 40 + number}), "8 in the token count"),
+    ],
+)
+def test_one_text_reached_in_different_ways_is_not_deterministic(reply, way):
+    numbers = itertools.count()
+    result, _ = probed(lambda _: reply(next(numbers)), LONG)
+    assert (result.deterministic, result.serial.agreement.estimate) == (False, 1)
+    assert way in result.verdict
+    assert probed([thinking("the one thought")], LONG)[0].deterministic is True
+
+
+def test_prompts_that_a_cache_answered_are_not_measured_and_fail_the_gate(tmp_path, capsys):
+    hit = Raw(completion("same"), headers={"x-litellm-cache-key": "9f2c"})
+    result, _ = probed(lambda body: hit if "Ticket 0" in body["messages"][0]["content"] else "same", LONG)
+    assert (result.cache_hits, result.deterministic) == (10, None)
+    assert result.verdict.startswith("1 of 8 prompts: not measured, because the repeats came from a cache")
+    assert probe_command(capsys, tmp_path, ["same", hit], "--fail-under", "0.1")[0] == 1
+
+
+def test_replies_with_nothing_in_them_show_no_determinism(tmp_path, capsys):
+    result, _ = probed([""], LONG)
+    assert (result.deterministic, [gap.kind for gap in result.not_measured]) == (None, ["empty"])
+    assert probe_command(capsys, tmp_path, [""], "--fail-under", "0.1")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "said"), [("ABBBB", True), ("BABBB", False), ("ABBBC", False), ([failure(500), *"ABBB"], False)]
+)
+def test_it_says_when_only_the_first_reply_differed(script, said):
+    result, _ = probed(list(script), jobs=1)
+    assert ("only the first reply differed" in result.verdict, result.deterministic) == (said, False)

@@ -156,7 +156,8 @@ def test_a_refused_temperature_stops_the_scan_and_is_not_dropped():
 def test_errors_cache_hits_and_cut_replies_are_neither_flips_nor_agreement(flawed):
     result, _ = scanned([flawed])
     assert (result.steps[0].fragile, result.steps[0].flip_rate, result.complete) == (None, None, False)
-    assert result.verdict.startswith("No verdict")
+    assert result.verdict.startswith("Step 1: not measured")
+    assert "No verdict" in result.verdict
 
 
 def test_a_passing_fault_is_retried():
@@ -183,7 +184,8 @@ def test_an_endpoint_that_fails_midway_loses_no_sample_and_gives_no_false_verdic
             (5, 0, False),
             (2, 0, None),
         ]
-        assert first["verdict"].startswith("Incomplete: 3 of 10")
+        assert first["verdict"].startswith("Step 2: not measured")
+        assert "Incomplete: 3 of 10" in first["verdict"]
         with journal.open("a", encoding="utf-8") as file:
             file.write('{"key": "cut sho')
         endpoint.script = as_recorded

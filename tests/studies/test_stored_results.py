@@ -18,11 +18,18 @@ FIXTURES = Path(__file__).parents[1] / "fixtures" / "results"
 KINDS = [ScoreResult, CompareResult, DriftResult, ProbeResult, RepeatResult, ScanResult, LearnResult, EvaluateResult]
 
 
+def with_keys_of(old, new):
+    """Later versions may add keys, at any depth."""
+    if isinstance(old, dict):
+        return {key: with_keys_of(value, new[key]) for key, value in old.items()}
+    return [with_keys_of(*pair) for pair in zip(old, new, strict=True)] if isinstance(old, list) else new
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_first_version_result_opens_and_its_report_ends_with_the_verdict(kind):
     stored = json.loads((FIXTURES / f"{kind.KIND}-v1.json").read_text(encoding="utf-8"))
     result = kind.from_json(stored)
-    assert result.to_json() == stored
+    assert with_keys_of(stored, result.to_json()) == stored
     assert " ".join(render_text(result).split()).endswith(stored["verdict"])
 
 
