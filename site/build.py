@@ -9,10 +9,12 @@ from front import front_page
 from picture import ladder_picture
 
 from arcops.ladder.result import LadderResult
-from arcops.report.html import article_of
+from arcops.report.blocks import Headline
+from arcops.report.html import article_of, as_article
 from arcops.report.html.document import document
-from arcops.report.html.markup import tag, text_of
-from arcops.report.html.parts import folded, section
+from arcops.report.html.markup import tag
+from arcops.report.html.writer import folded, section
+from arcops.report.kinds import describe
 from arcops.report.saved import load_result
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,9 +28,12 @@ def files() -> dict[Path, str]:
     ladders = {name: result for name, result in results.items() if isinstance(result, LadderResult)}
     shown = [name for name in _LADDERS if name in ladders]
     for name in shown:
-        articles[name] = replace(articles[name], subject=articles[name].subject.replace("Ladder", _LADDERS[name], 1))
+        headline, *rest = describe(ladders[name])
+        assert isinstance(headline, Headline)
+        headline = replace(headline, subject=headline.subject.replace("Ladder", _LADDERS[name], 1))
+        articles[name] = as_article([headline, *rest], articles[name].id)
     others = [
-        folded((tag("b", name), ": ", text_of(article.finding)), article.markup())
+        folded((tag("b", name), ": ", article.finding), article.markup)
         for name, article in articles.items()
         if name not in ladders
     ]
@@ -41,7 +46,7 @@ def files() -> dict[Path, str]:
         "arcops: why an agent behaves differently on the same input",
         links,
         front_page({articles[name].id: ladders[name] for name in shown}, ladders.get(_PINS)),
-        *(articles[name].markup() for name in shown),
+        *(articles[name].markup for name in shown),
         section("Other studies", "Each opens to the page that its command writes.", *others, id="more"),
     )
     return {

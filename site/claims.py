@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from arcops.ladder.result import LadderResult, Rung
-from arcops.report.html.figures import spelled
+from arcops.report.inline import spelled
 from arcops.stats.wording import counted
 
 Judgement = tuple[Literal["Agrees", "Partly", "Differs", "Undecided"], str]

@@ -5,23 +5,16 @@ from collections.abc import Mapping, Sequence
 from claims import CLAIMS, PUBLISHED_AGREEMENT, Claim, averaged_over_pins
 
 from arcops.ladder.result import LadderResult
-from arcops.report.html.charts import Row, figure, row_chart
-from arcops.report.html.figures import ABSENT, shown, spelled, with_span
-from arcops.report.html.ladder.closure import (
-    agreement_figure,
-    agreement_scale,
-    ladder_size,
-    measured,
-    pins_table,
-    rung_keys,
-    rung_marks,
-)
-from arcops.report.html.markup import Child, Markup, lines, tag
-from arcops.report.html.parts import aside, badge, code, command, folded, recount_status, section, table
-from arcops.report.html.scale import Scale
-from arcops.report.html.sides import card
+from arcops.report.blocks import Card, Command, Fold, Paragraph, Table
+from arcops.report.charts import Row, RowChart, Scale
+from arcops.report.html.charts import draw, legend
+from arcops.report.html.markup import Markup, aside, lines, tag
+from arcops.report.html.writer import HtmlWriter, recount_status, section
+from arcops.report.inline import Badge, Code, Text, Tone, interval, shown, spelled
+from arcops.report.kinds.ladder import agreement, agreement_scale, ladder_size, pins_table, rung_keys, rung_marks
 
-_TONES = {"Agrees": "second", "Partly": "caution", "Differs": "alert", "Undecided": ""}
+_WRITER = HtmlWriter()
+_TONES: dict[str, Tone] = {"Agrees": "second", "Partly": "caution", "Differs": "alert", "Undecided": ""}
 
 
 def front_page(ladders: Mapping[str, LadderResult], pins: LadderResult | None) -> Markup:
@@ -36,7 +29,7 @@ def front_page(ladders: Mapping[str, LadderResult], pins: LadderResult | None) -
             "order, ids, tool replies and the model. Its ladder closes those sources one by one, and measures what "
             "each one costs. It is a Python package with no dependencies.",
         ),
-        command("python -m arcops.ladder --html ladder.html\npython -m arcops.lint your_agent/"),
+        _WRITER.blocks(Command(["python -m arcops.ladder --html ladder.html", "python -m arcops.lint your_agent/"])),
         recount_status(),
     )
     parts = (
@@ -53,7 +46,7 @@ def front_page(ladders: Mapping[str, LadderResult], pins: LadderResult | None) -
             "Ours shares neither its code nor its model and was not tuned toward it, so a difference shows that a "
             "claim does not carry over, and not that it was wrong. The rule under each was written after the runs.",
             *(_claim(claim, results) for claim in CLAIMS),
-            folded("Agreement at each rung, published and measured", _beside_published(results)),
+            _WRITER.blocks(Fold("Agreement at each rung, published and measured", _beside_published(results))),
             id="claims",
         ),
         _pins(pins) if pins else None,
@@ -65,8 +58,8 @@ def _kind(result: LadderResult) -> str:
     return "Simulated model" if result.conditions.simulated else "Real model"
 
 
-def _kind_badge(result: LadderResult) -> Markup:
-    return badge(_kind(result), "caution" if result.conditions.simulated else "main")
+def _kind_badge(result: LadderResult) -> Badge:
+    return Badge(_kind(result), "caution" if result.conditions.simulated else "main")
 
 
 def _size(result: LadderResult) -> str:
@@ -75,8 +68,8 @@ def _size(result: LadderResult) -> str:
 
 def _summary(result: LadderResult, scale: Scale, anchor: str) -> Markup:
     first, conditions = result.rungs[0], result.conditions
-    marks = rung_marks(result.rungs, scale)
-    rows = [Row(rung.name, drawn, [agreement_figure(rung)]) for rung, drawn in zip(result.rungs, marks, strict=True)]
+    marks = rung_marks(result.rungs)
+    rows = [Row(rung.name, drawn, [agreement(rung)]) for rung, drawn in zip(result.rungs, marks, strict=True)]
     accuracy = f", and is right {spelled(first.accuracy)} of the time" if first.accuracy else ""
     caveat = (
         "It shows how the tools work, and says nothing of any real model."
@@ -85,11 +78,15 @@ def _summary(result: LadderResult, scale: Scale, anchor: str) -> Markup:
     )
     return tag(
         "div",
-        tag("h3.place", " ".join(filter(None, (conditions.model, conditions.quantization))), _kind_badge(result)),
-        figure(tag("div.dense", row_chart(scale, rows, ["Agreement"])), None, *rung_keys(result.rungs)),
+        tag(
+            "h3.place",
+            " ".join(filter(None, (conditions.model, conditions.quantization))),
+            _WRITER.text(_kind_badge(result)),
+        ),
+        tag("figure", legend(rung_keys(result.rungs)), draw(RowChart(scale, rows, ["Agreement"], dense=True), _WRITER)),
         aside(
-            f"{_size(result)}. With nothing closed, the agent agrees with itself {spelled(measured(first))} of the time"
-            f"{accuracy}. {caveat} ",
+            f"{_size(result)}. With nothing closed, the agent agrees with itself "
+            f"{spelled(first.agreement.decisions)} of the time{accuracy}. {caveat} ",
             tag("a", "The full report", href=f"#{anchor}"),
         ),
     )
@@ -100,18 +97,22 @@ def _claim(claim: Claim, results: Sequence[LadderResult]) -> Markup:
     for result in results:
         outcome, account = claim.judge(result)
         columns.append(
-            tag("div", tag("p.kicker", _kind(result), badge(outcome, _TONES[outcome])), tag("p.field", account))
+            tag(
+                "div",
+                tag("p.kicker", _kind(result), _WRITER.text(Badge(outcome, _TONES[outcome]))),
+                tag("p.field", account),
+            )
         )
-    return card(tag("h3", claim.statement), tag("div.beside.narrow", columns), aside(claim.rule))
+    return tag("div.pair", lines((tag("h3", claim.statement), tag("div.beside.narrow", columns), aside(claim.rule))))
 
 
-def _beside_published(results: Sequence[LadderResult]) -> Markup:
-    ours = [{rung.name: with_span(measured(rung)) for rung in (*each.rungs, *each.views)} for each in results]
-    rows: list[Sequence[Child]] = [
-        (name, shown(published), *(levels.get(name, ABSENT) for levels in ours))
+def _beside_published(results: Sequence[LadderResult]) -> Table:
+    ours = [{rung.name: interval(rung.agreement.decisions) for rung in (*each.rungs, *each.views)} for each in results]
+    rows: list[Sequence[Text]] = [
+        (name, shown(published), *(levels.get(name, interval(None)) for levels in ours))
         for name, published in PUBLISHED_AGREEMENT.items()
     ]
-    return table(("Closed", "Published", *map(_kind, results)), rows)
+    return Table(("Closed", "Published", *map(_kind, results)), rows)
 
 
 def _pins(result: LadderResult) -> Markup:
@@ -121,7 +122,11 @@ def _pins(result: LadderResult) -> Markup:
         "Closing a source freezes it at one value, such as sorted order, and one value can be unlucky. If the source "
         "is independent of the others, freezing it at values drawn from its own distribution cannot lower agreement on "
         "average. So this ladder repeats each rung at other frozen values.",
-        card(tag("h3.place", answer, _kind_badge(result)), tag("p.field", account)),
-        pins_table(result),
-        aside(f"{_size(result)}: ", code(result.command)),
+        _WRITER.blocks(
+            (
+                Card(answer, Paragraph(account), [_kind_badge(result)]),
+                pins_table(result),
+                Paragraph((f"{_size(result)}: ", Code(result.command)), aside=True),
+            )
+        ),
     )

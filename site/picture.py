@@ -1,11 +1,11 @@
 """The README's picture of a ladder. It has a background of its own, so that it reads on a page of any colour."""
 
 from arcops.ladder.result import LadderResult, Rung
+from arcops.report.html.charts import label, row_marks, segment
 from arcops.report.html.document import asset
-from arcops.report.html.figures import shown
-from arcops.report.html.ladder.closure import MEANINGS, agreement_scale, ladder_size, rung_marks
-from arcops.report.html.marks import label, segment
 from arcops.report.html.markup import Child, Markup, lines, tag
+from arcops.report.inline import shown
+from arcops.report.kinds.ladder import MEANINGS, agreement_scale, ladder_size, rung_marks
 
 _WIDTH, _MARGIN, _TOP, _ROW, _FOOT = 760, 24, 96, 32, 78
 _PLOT_LEFT, _PLOT_WIDTH, _LEVEL_RIGHT = 268, 310, 660
@@ -26,7 +26,7 @@ def ladder_picture(result: LadderResult) -> str:
         (segment((scale.at(at), 0), (scale.at(at), 100), "grid"), label(scale.at(at), 100, text, "tick", dy=18))
         for at, text in scale.ticks
     ]
-    rows = enumerate(zip(result.rungs, rung_marks(result.rungs, scale), strict=True))
+    rows = enumerate(zip(result.rungs, rung_marks(result.rungs), strict=True))
     content = (
         tag("title", f"{title}. {subtitle}."),
         tag("style", Markup(asset("colours.css") + _STYLE)),
@@ -36,7 +36,7 @@ def ladder_picture(result: LadderResult) -> str:
         tag("text.tick.end", "Agreement", x=_LEVEL_RIGHT, y=_TOP - 6),
         tag("text.tick.end", "Gain, pts", x=_WIDTH - _MARGIN, y=_TOP - 6),
         tag("svg", grid, x=_PLOT_LEFT, y=_TOP, width=_PLOT_WIDTH, height=bottom - _TOP),
-        *(_row(rung, marks, _TOP + at * _ROW) for at, (rung, marks) in rows),
+        *(_row(rung, row_marks(scale, marks), _TOP + at * _ROW) for at, (rung, marks) in rows),
         tag(
             "text.tick.start",
             "Lines are 95% intervals. A triangle is a rung that fell. A star is a change that is more than noise.",

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from arcops.ladder.result import LadderResult
-from arcops.report.text.ladder import markdown
+from arcops.report import render_markdown
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -78,5 +78,5 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize(("name", "column"), [("real", "better"), ("simulated", "better"), ("pins", "range")])
 def test_the_ladder_tables_are_those_of_the_stored_results(name, column):
     result = LadderResult.from_json(json.loads((ROOT / "site" / "results" / f"ladder-{name}.json").read_bytes()))
-    table = next(block for block in markdown(result).split("\n\n") if f"| {column} |" in block)
+    table = next(block for block in render_markdown(result).split("\n\n") if f"| {column} |" in block)
     assert table in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")

@@ -6,7 +6,6 @@ Each command imports its own machinery when it runs, so that none waits for its 
 import argparse
 
 from arcops.cli import options
-from arcops.printable import printable
 
 _SHOW_HELP = """Print a tape: each draw with its file and line, the prompts and tokens, and the run's steps.
 
@@ -23,9 +22,8 @@ def _show_options(parser: argparse.ArgumentParser) -> None:
 
 def _show(args: argparse.Namespace) -> int:
     from arcops.debug.show import show
-    from arcops.report.text.show import render
 
-    options.emit(show(args.file), args, lambda result: printable(render(result, full=args.full)))
+    options.emit(show(args.file), args)
     return 0
 
 
@@ -49,10 +47,9 @@ def _diff_options(parser: argparse.ArgumentParser) -> None:
 
 def _diff(args: argparse.Namespace) -> int:
     from arcops.debug.diff import diff
-    from arcops.report.text.diff import render
 
     result = diff(args.a, args.b)
-    options.emit(result, args, lambda result: printable(render(result, full=args.full)))
+    options.emit(result, args)
     return 0 if result.same else 1
 
 

@@ -15,7 +15,6 @@ from arcops.ladder.result import LadderResult
 from arcops.ladder.workspace import Workspace
 from arcops.models.environment import environment_of
 from arcops.printable import printable
-from arcops.report.text import ladder as text
 from arcops.runner.executors import executor_from
 from arcops.runner.targets import Target
 from arcops.runner.tasks import load_inputs
@@ -76,7 +75,7 @@ def _ladder(args: argparse.Namespace) -> int:
             overwrite=args.overwrite,
             announce=functools.partial(_announce, plan),
         )
-    options.emit(result, args, lambda result: printable((text.markdown if args.markdown else text.render)(result)))
+    options.emit(result, args)
     passed = _passes_gate(result, args.fail_under)
     return int(bool(result.leaks) or not (passed and result.complete and any_finished(result)))
 

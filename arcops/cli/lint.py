@@ -10,8 +10,8 @@ from arcops.lint.linter import lint
 from arcops.lint.result import LintResult
 from arcops.lint.settings import find_settings
 from arcops.printable import printable
-from arcops.report import github, sarif
-from arcops.report.text import lint as text
+from arcops.report import github, render_text, sarif
+from arcops.report.kinds.lint import error_line
 
 _LINT_HELP = """Report entropy that goes round the door: clocks, randomness, ids, arbitrary orders and network calls.
 
@@ -49,11 +49,11 @@ def _lint(args: argparse.Namespace) -> int:
     args.json = args.json or args.format == "json"
 
     def as_text(result: LintResult) -> str:
-        return printable(text.render(result, sites=args.sites, errors=False))
+        return render_text(dataclasses.replace(result, errors=()), full=args.sites)  # Errors go to standard error.
 
     options.emit(result, args, {"github": github.render, "sarif": sarif.render}.get(args.format, as_text))
     for error in result.errors:
-        print(printable(text.error_line(error)), file=sys.stderr)
+        print(printable(error_line(error)), file=sys.stderr)
     return 2 if result.errors else 1 if result.findings else 0
 
 

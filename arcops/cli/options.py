@@ -11,7 +11,6 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.printable import printable
-from arcops.report.text import render_text
 from arcops.results import Result
 
 
@@ -175,14 +174,26 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     add_page_options(parser)
 
 
-def emit(result: Result, args: argparse.Namespace, render: Callable[..., str] = render_text) -> None:
+def emit(result: Result, args: argparse.Namespace, render: Callable[..., str] | None = None) -> None:
+    """Print the result as the flags ask: --json, --markdown or --full where the command has them, and --html."""
     try:
-        print(json.dumps(result.to_json(), indent=2, allow_nan=False) if args.json else render(result))
+        if args.json:
+            print(json.dumps(result.to_json(), indent=2, allow_nan=False))
+        else:
+            print(render(result) if render else _rendered(result, args))
     finally:  # A closed pipe must not cost the page.
         if args.html:
             from arcops.report.html import article_of, page_of  # Loaded late: it would slow every start.
 
             write_page(args.html, page_of([article_of(result, prompts=args.show_prompts)]))
+
+
+def _rendered(result: Result, args: argparse.Namespace) -> str:
+    from arcops.report import render_markdown, render_text  # Loaded late: `run` and `replay` render nothing.
+
+    if getattr(args, "markdown", False):
+        return render_markdown(result)
+    return render_text(result, full=getattr(args, "full", False))
 
 
 def write_page(path: Path, page: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from arcops.cli import options
 from arcops.errors import ArcopsError
+from arcops.report import render_text
 from arcops.report.html import article_of, page_of
 from arcops.report.saved import load_result
-from arcops.report.text import render_text
 
 _REPORT_HELP = """Combine saved results into one HTML page, or print them again as text.
 

@@ -15,7 +15,7 @@ import arcops
 from arcops.examples.shop import INPUTS
 from arcops.examples.support_desk import agent
 from arcops.models.steps import steps_in
-from arcops.report.text.layout import interval, table
+from arcops.report.text import interval, table
 from arcops.stats.intervals import ratio_interval
 from arcops.tape.reader import read_tape
 from tests.debug.planted import SHAPES, Desk, Planted

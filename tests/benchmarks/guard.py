@@ -15,7 +15,7 @@ import arcops
 from arcops.cli.endpoint import add_endpoint_options, optional_client_from
 from arcops.examples import shop, support_desk
 from arcops.examples.simulated_model import SimulatedModel
-from arcops.report.text.layout import interval, table
+from arcops.report.text import interval, table
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.intervals import task_interval
 

@@ -15,7 +15,7 @@ import arcops
 from arcops.cli.endpoint import add_endpoint_options, client_from
 from arcops.guidelines.file import Rule, with_added
 from arcops.models.environment import environment_of
-from arcops.report.text import render_text
+from arcops.report import render_text
 from arcops.studies.learn import LearnResult
 from tests.benchmarks import triage
 

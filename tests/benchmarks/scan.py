@@ -18,7 +18,7 @@ from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import SimulatedModel
 from arcops.examples.support_desk import agent
 from arcops.ladder.result import LadderResult
-from arcops.report.text.layout import interval, table
+from arcops.report.text import interval, table
 from arcops.stats.intervals import ratio_interval
 
 SCANS = {

@@ -14,7 +14,7 @@ import pytest
 
 import arcops
 from arcops.debug.results import BlameResult, DiffResult, ForkResult, ShowResult
-from arcops.report.text import render_text
+from arcops.report import render_text
 from tests.debug.support import TAPES, chat, prompt_of, save
 from tests.support.mock_endpoint import MockEndpoint, calls, failure
 

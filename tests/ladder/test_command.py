@@ -9,7 +9,7 @@ import pytest
 import arcops
 from arcops.cli.main import main
 from arcops.ladder.result import LadderResult
-from arcops.report.text.ladder import markdown, render
+from arcops.report import render_markdown, render_text
 from tests.support.mock_endpoint import MockEndpoint, failure
 
 STEADY = "def run(door, task): return door.decide('answer', task)"
@@ -36,7 +36,7 @@ def test_the_reference_agent_has_ten_sources_and_says_that_it_is_simulated(capsy
     assert [view.name for view in result.views] == ["model alone", "harness and model"]
     assert result.rungs[-1].agreement.text.estimate == 1
     assert result.conditions.simulated
-    assert all("on a simulated model" in text for text in (render(result), markdown(result)))
+    assert all("on a simulated model" in text for text in (render_text(result), render_markdown(result)))
     assert json.loads(Path(result.folder, "result.json").read_text()) == result.to_json()
 
 
@@ -97,7 +97,7 @@ def test_a_planted_leak_is_caught_and_its_step_named(ladder, line, step, site):
     done = ladder(f"import os, time\ndef run(door, task):\n door.decide('first', 1)\n {line}")
     assert done.status == 1
     assert [(leak["input"], leak["step"], leak["site"]) for leak in done.json["leaks"]] == [(0, step, site)]
-    assert f"step '{step}'" in render(LadderResult.from_json(done.json))
+    assert f"step '{step}'" in render_text(LadderResult.from_json(done.json))
 
 
 def test_a_passing_fault_and_polling_are_no_leak(ladder):
@@ -246,7 +246,7 @@ def test_the_first_stored_version_still_opens():
     stored = json.loads((Path(__file__).parents[1] / "fixtures/results/ladder-v1.json").read_text(encoding="utf-8"))
     result = LadderResult.from_json(stored)
     assert result.rungs[0].agreement.decisions.estimate == stored["rungs"][0]["agreement"]["decisions"]["estimate"]
-    assert result.verdict[:40] in render(result)
+    assert result.verdict[:40] in render_text(result)
 
 
 def test_the_blame_command_names_the_endpoint_but_not_a_key_in_its_address(ladder):
@@ -267,4 +267,4 @@ def test_a_tool_call_is_shown_by_its_name(ladder):
     """)
     (flip,) = done.json["rungs"][0]["flip_set"]
     name = json.loads(flip["actions"][0][0])[0]["name"]
-    assert f'{name}({{"cents": 5, "order": 7}})' in render(LadderResult.from_json(done.json))
+    assert f'{name}({{"cents": 5, "order": 7}})' in render_text(LadderResult.from_json(done.json))

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from arcops.report.saved import KINDS
+from arcops.report.kinds import KINDS
 from tests.report.support import MARKUP, ROOT, page, stored, swaying, with_markup
 
 playwright = pytest.importorskip("playwright.sync_api")

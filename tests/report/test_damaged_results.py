@@ -9,7 +9,7 @@ import pytest
 
 from arcops.cli.report import REPORT
 from arcops.errors import ArcopsError
-from arcops.report.saved import KINDS
+from arcops.report.kinds import KINDS
 from tests.report.support import stored
 
 MUTATIONS_A_KIND = -(-10_000 // len(KINDS))

@@ -1,22 +1,22 @@
-import importlib
 import re
 from dataclasses import replace
 
 import pytest
 
 from arcops.debug.results import FieldChange
-from arcops.report.html import sides
+from arcops.report.blocks import Contrast
+from arcops.report.charts import Scale
 from arcops.report.html.markup import text_of
-from arcops.report.html.parts import prose
-from arcops.report.html.scale import Scale
-from arcops.report.saved import KINDS
+from arcops.report.html.writer import HtmlWriter
+from arcops.report.inline import Prose
+from arcops.report.kinds import KINDS, result_type
 from tests.report.support import MARKUP, ROOT, headline, of_class, page, stored, text, tree, with_markup
 
 
 def test_every_kind_of_result_can_be_reported():
     sources = (path.read_text(encoding="utf-8") for path in (ROOT / "arcops").rglob("*.py"))
     assert {kind for source in sources for kind in re.findall(r'^    KIND = "(\w+)"$', source, re.M)} == set(KINDS)
-    assert all(importlib.import_module(f"arcops.report.text.{kind}").render for kind in KINDS)
+    assert [result_type(kind).KIND for kind in KINDS] == list(KINDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,7 +92,7 @@ def test_prompts_and_replies_are_left_out_unless_asked_for(make, words):
     ids=["a word", "a repeat", "past the cut", "empty"],
 )
 def test_the_words_that_differ_are_marked(a, b, marked):
-    assert [mark.text for mark in tree(sides.one_over_other(a, b).source).iter("mark")] == marked
+    assert [mark.text for mark in tree(HtmlWriter().blocks(Contrast(a, b)).source).iter("mark")] == marked
 
 
 def test_controls_and_half_characters_are_shown_and_can_be_saved():
@@ -101,7 +101,7 @@ def test_controls_and_half_characters_are_shown_and_can_be_saved():
 
 
 def test_flags_and_commands_in_a_sentence_are_code():
-    assert text_of(prose("Try `arcops lint` or --pins, a--b")) == "Try arcops lint or --pins, a--b"
+    assert text_of(HtmlWriter().text(Prose("Try `arcops lint` or --pins, a--b"))) == "Try arcops lint or --pins, a--b"
     notes = tree(page(replace(stored("lint"), notes=("Try `a <b>` or --pins.",)))).find(".//section/ul")
     assert [code.text for code in notes.iter("code")] == ["a <b>", "--pins"]
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 import arcops
-from arcops.report.text import render_text
+from arcops.report import render_text
 from tests.studies.support import command
 from tests.support.mock_endpoint import MockEndpoint, completion
 

@@ -6,7 +6,7 @@ import pytest
 
 from arcops import ArcopsError, compare, drift, score
 from arcops.importers import cells
-from arcops.report.text import render_text
+from arcops.report import render_text
 from tests.studies.support import command, rows_of, write_rows
 
 CLEAN = "task,trial,passed\na,1,true\na,2,false\nb,1,true\nb,2,true\n"

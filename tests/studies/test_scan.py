@@ -10,7 +10,7 @@ from arcops.entropy import system
 from arcops.examples.shop import INPUTS
 from arcops.examples.simulated_model import SimulatedModel
 from arcops.examples.support_desk import agent
-from arcops.report.text import render_text
+from arcops.report import render_text
 from arcops.studies.scan import ScanResult, unpacked
 from tests.studies.support import DATA, command, needs_data
 from tests.support.mock_endpoint import MockEndpoint, Raw, calls, completion, failure

@@ -5,7 +5,7 @@ import pytest
 
 import arcops
 from arcops.importers.probe_log import ProbeResult
-from arcops.report.text import render_text
+from arcops.report import render_text
 from arcops.studies.compare import CompareResult
 from arcops.studies.drift import DriftResult
 from arcops.studies.evaluate import EvaluateResult

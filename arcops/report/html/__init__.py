@@ -1,29 +1,53 @@
-"""Results as one static page: a module a kind of result, each with `render(result, view) -> Article`."""
+"""Results as one static page, with an article for each."""
 
-import dataclasses
-import importlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from arcops.report import blocks as b
 from arcops.report.html.document import document
-from arcops.report.html.markup import Markup, tag, text_of
-from arcops.report.html.parts import Article, View
+from arcops.report.html.markup import Markup, lines, tag, text_of
+from arcops.report.html.writer import HtmlWriter, recount_status
+from arcops.report.inline import Badge
+from arcops.report.kinds import describe
 from arcops.results import Result
+
+
+class Article(NamedTuple):
+    id: str
+    kicker: Markup
+    finding: str
+    markup: Markup
 
 
 def article_of(result: Result, place: int = 1, *, prompts: bool = False) -> Article:
     """`place` is its position on the page. `prompts` includes the text of prompts, which is otherwise left out."""
-    view = View(f"{result.KIND}-{place}", prompts)
-    article: Article = importlib.import_module(f"{__name__}.{result.KIND}").render(result, view)
-    return dataclasses.replace(article, id=view.id)
+    return as_article(describe(result), f"{result.KIND}-{place}", prompts=prompts)
+
+
+def as_article(blocks: Sequence[b.Block], id: str, *, prompts: bool = False) -> Article:
+    """`blocks` start with a headline. `id` keeps the article's anchors apart from those of others on the page."""
+    writer, headline = HtmlWriter(id, prompts=prompts), blocks[0]
+    assert isinstance(headline, b.Headline)
+    opening = [block for block in blocks if isinstance(block, b.Headline | b.Verdict | b.Figures)]
+    rest = [block for block in blocks if not isinstance(block, b.Headline | b.Verdict | b.Figures)]
+    badges = (
+        Badge("Simulated model", "caution") if headline.simulated else None,
+        Badge("Not measured", "caution") if headline.not_measured else None,
+    )
+    kicker = tag("p.kicker", writer.text((headline.subject, badges)))
+    header = tag("header", lines((kicker, writer.blocks(opening), recount_status())))
+    look = "not-measured" if headline.not_measured else ""
+    markup = tag(f"article.{look}", lines((header, writer.blocks(rest))), id=id)
+    return Article(id, kicker, text_of(writer.text(headline.finding)), markup)
 
 
 def page_of(articles: Sequence[Article]) -> str:
-    bodies = [article.markup() for article in articles]
+    bodies = [article.markup for article in articles]
     if len(articles) == 1:
-        return document(f"{text_of(articles[0].finding)} · arcops", (), *bodies)
+        return document(f"{articles[0].finding} · arcops", (), *bodies)
     return document(f"{len(articles)} results · arcops", (), _summary(articles), *bodies)
 
 
 def _summary(articles: Sequence[Article]) -> Markup:
-    entries = (tag("li", each.kicker(), tag("a", text_of(each.finding), href=f"#{each.id}")) for each in articles)
+    entries = (tag("li", each.kicker, tag("a", each.finding, href=f"#{each.id}")) for each in articles)
     return tag("nav.summary", tag("h1", f"{len(articles)} results"), tag("ol", entries), aria_label="Results")

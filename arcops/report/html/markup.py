@@ -51,3 +51,11 @@ def _source(child: Child) -> str:
 
 def _escaped(text: str) -> str:
     return html.escape(printable(text.replace("\t", "    ")), quote=False).replace('"', "&quot;")
+
+
+def aside(*text: Child) -> Markup:
+    return tag("p.aside", text)
+
+
+def left_out(count: int, shown_max: int) -> Markup | None:
+    return aside(f"{shown_max:,} of {count:,} are shown. The JSON has all.") if count > shown_max else None

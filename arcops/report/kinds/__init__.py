@@ -1,0 +1,91 @@
+"""Describes each kind of result as blocks.
+
+To add a kind, write `describe_KIND(result: ItsResult) -> Blocks` in a module here, and name the module in `KINDS`. The
+blocks start with a `Headline`. What all results share is added here: the verdict, notes, conditions, and the rule that
+a result with something not measured is never headed or coloured as a success.
+"""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from arcops.conditions import Conditions
+from arcops.report.blocks import Block, Blocks, Bullets, Figure, Figures, Footnote, Headline, Verdict, flattened
+from arcops.report.inline import PageOnly, Prose
+from arcops.report.kinds.common import conditions_facts
+from arcops.results import NotMeasured, Result
+from arcops.stats.wording import joined
+
+# A saved file's `format` only chooses among these, so it never names code to import.
+KINDS = {
+    "blame": "tapes",
+    "compare": "compare",
+    "diff": "tapes",
+    "drift": "drift",
+    "evaluate": "compare",
+    "fork": "tapes",
+    "ladder": "ladder",
+    "learn": "scan",
+    "lint": "lint",
+    "probe": "probe",
+    "repeat": "score",
+    "scan": "scan",
+    "score": "score",
+    "show": "tapes",
+}
+_NAMED_MAX = 3
+
+
+def describe(result: Result) -> list[Block]:
+    headline, *body = flattened(_describer(result.KIND)(result))
+    assert isinstance(headline, Headline)
+    gaps: Sequence[NotMeasured] = getattr(result, "not_measured", ())
+    conditions: Conditions | None = getattr(result, "conditions", None)
+    notes: Sequence[str] = getattr(result, "notes", ())
+    verdict: str = getattr(result, "verdict", "")
+    if conditions and conditions.simulated:
+        headline = replace(headline, simulated=True)
+    if gaps:
+        headline = _admitting(headline, gaps)
+        body = [_without_praise(block) if isinstance(block, Figures) else block for block in body]
+        verdict = " ".join([*(gap.sentence for gap in gaps if gap.sentence.strip() not in verdict), verdict]).strip()
+    footnotes = (
+        Footnote("Notes", Bullets([Prose(note) for note in notes])) if notes else None,
+        Footnote("Conditions", conditions_facts(conditions)) if conditions else None,
+    )
+    return list(flattened((headline, Verdict(verdict) if verdict else None, body, footnotes)))
+
+
+def result_type(kind: str) -> type[Result]:
+    """The class that the kind's describer takes."""
+    found: type[Result] = _describer(kind).__annotations__["result"]
+    return found
+
+
+def _describer(kind: str) -> Callable[[Any], Blocks]:
+    module = importlib.import_module(f"{__name__}.{KINDS[kind]}")
+    found: Callable[[Any], Blocks] = getattr(module, f"describe_{kind}")
+    return found
+
+
+def _admitting(headline: Headline, gaps: Sequence[NotMeasured]) -> Headline:
+    names = list(dict.fromkeys(gap.what for gap in gaps))
+    if len(names) > _NAMED_MAX:
+        names[_NAMED_MAX - 1 :] = [f"{len(names) - _NAMED_MAX + 1} more"]
+    admission = f"Not measured: {joined(names)}"
+    finding = (headline.finding, ". ", admission) if headline.bad_news else admission
+    return replace(headline, finding=finding, not_measured=joined(names))
+
+
+def _without_praise(block: Figures) -> Figures:
+    def plain(figure: Figure) -> Figure:
+        return figure._replace(tone="") if figure.tone in ("main", "second") else figure
+
+    return Figures(
+        [
+            replace(each, content=plain(each.content)) if isinstance(each, PageOnly) else plain(each)
+            for each in block.figures
+            if each
+        ]
+    )

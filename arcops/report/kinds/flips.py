@@ -1,0 +1,253 @@
+"""The runs of a ladder that parted: its leaks, its flip set, and how far a flip spreads."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import TypeVar
+
+from arcops.debug.phrases import said
+from arcops.ladder.result import LadderResult, Leak, Pair, Rung, StepRate
+from arcops.report.blocks import Blocks, Card, Cards, Chart, Command, Fold, Paragraph, Section, SideBySide, Step, Table
+from arcops.report.charts import FlipCell, FlipMap, Histogram
+from arcops.report.inline import (
+    Code,
+    Number,
+    PageOnly,
+    Private,
+    Prose,
+    Strong,
+    Text,
+    brief_code,
+    interval,
+    recount,
+    shorten,
+    shown,
+)
+from arcops.report.kinds.common import PROMPTS_NOTE, StepMargin, interval_detail, margins_chart
+from arcops.stats.estimate import Estimate
+from arcops.stats.wording import counted
+
+_Key = TypeVar("_Key", bound=Hashable)
+_Decision = tuple[str, str]
+
+_FLIPS_BRIEF = 12
+_LEAKS_BRIEF, _LEAKS_MAX = 3, 20
+_MAP_INPUTS_MAX, _MAP_STEPS_MAX = 300, 40
+_SHARED_STEPS_SHOWN = 3
+
+
+def leaks(result: LadderResult) -> Section | None:
+    if not result.leaks:
+        return None
+    first_inputs = {(leak.step, leak.site): leak.input for leak in reversed(result.leaks)}
+    varied_first = sorted(result.leaks, key=lambda leak: leak.input != first_inputs[leak.step, leak.site])
+    cards = [
+        Card(
+            f"Input {leak.input}, step '{shorten(leak.step)}'", (_leak_place(leak), PageOnly(_pair(result, leak.pair)))
+        )
+        for leak in varied_first
+    ]
+    remedy = Prose("`arcops lint` finds draws that go round the door. Check too for state kept in files.")
+    # Where a source stayed open, runs may differ by that alone.
+    is_closed = result.rungs[-1].closing == "closed" and result.leak_check != "not measured"
+    return Section(
+        "Leaks: runs that differ with every source closed" if is_closed else "Runs that differ at the last rung",
+        (
+            Paragraph(remedy) if is_closed else None,
+            Cards(cards, brief=min(_LEAKS_BRIEF, len(first_inputs)), page_max=_LEAKS_MAX),
+            PROMPTS_NOTE if any(leak.site for leak in result.leaks) else None,
+        ),
+    )
+
+
+def _leak_place(leak: Leak) -> Blocks:
+    """The message quotes both requests."""
+    path = (", in ", Code(leak.path)) if leak.path else None
+    place = ("The runs first differ in the draw at ", Code(leak.site or ""), f" ({leak.at})", path, ".")
+    return Private(Paragraph(leak.message), instead=Paragraph(place) if leak.site else None)
+
+
+def flip_count(result: LadderResult) -> Number:
+    return Number(len(result.rungs[0].flip_set), "count", recount("nonzero", [step.flips for step in result.steps]))
+
+
+def flip_set(result: LadderResult) -> Blocks:
+    rung = result.rungs[0]
+    if not rung.flip_set:
+        return _endings(result, rung.outcome_pair) if rung.outcome_pair else None
+    flips = sorted(rung.flip_set, key=lambda step: -step.rate)
+    worst = flips[0]
+    rates = " to ".join(dict.fromkeys(shown(step.rate) for step in (flips[-1], worst)))
+    summary = (
+        f"{len(flips):,} of {counted(rung.steps, 'step')} can flip, {rates} of the time.",
+        None if rung.step_stability is None else f" The mean step is {shown(rung.step_stability)} stable.",
+    )
+    commands = [step.pair.blame for step in flips[:_FLIPS_BRIEF] if step.pair and step.pair.blame]
+    blame = Fold("The commands that find the draws behind the highest rates", Command(commands))
+    example = Card(_title(worst, "Highest, at"), _pair(result, worst.pair)) if worst.pair else None
+    section = Section(
+        "The flip set, with nothing closed",
+        (
+            Paragraph(summary),
+            _map(result, flips),
+            (Paragraph("To find the draws behind a flip, run its command. They are in the table's order.", True), blame)
+            if commands
+            else None,
+            PageOnly(example),
+        ),
+        lead="A number is the percentage of runs that left the usual action; choose one to see two runs that parted "
+        "there. A blank is a step that fewer than two runs reached alike.",
+    )
+    return section, _margins(result)
+
+
+def _endings(result: LadderResult, pair: Pair) -> Section:
+    blame = (Paragraph("To find the draws behind it:", aside=True), Command([pair.blame])) if pair.blame else None
+    return Section(
+        f"Two runs of input {pair.input} that ended differently",
+        (PageOnly(Card(None, _pair(result, pair, with_command=False))), blame),
+    )
+
+
+def _step_name(step: str, occurrence: int) -> str:
+    return shorten(step, 40) + (f" #{occurrence + 1}" if occurrence else "")
+
+
+def _action_text(stored: str) -> str:
+    """An action that is plain data is stored as JSON. Any other, or one that was cut short, is shown as it is."""
+    try:
+        return said(json.loads(stored))
+    except (ValueError, RecursionError):
+        return stored
+
+
+def _title(step: StepRate, opening: str = "At") -> str:
+    return f"{opening} '{_step_name(step.step, step.occurrence)}': {step.flips:,} of {counted(step.n, 'run')} flipped"
+
+
+def _flip_row(step: StepRate) -> Sequence[Text]:
+    actions: list[Text] = [
+        (", " if at else None, brief_code(_action_text(action), 36), f" x{runs:,}")
+        for at, (action, runs) in enumerate(step.actions[:3])
+    ]
+    return (
+        step.input,
+        _step_name(step.step, step.occurrence),
+        interval(Estimate(step.rate, step.low, step.high, step.n)),
+        step.n,
+        "unknown" if step.margin is None else Number(step.margin, "number"),
+        (actions[:2], PageOnly(actions[2:])),
+    )
+
+
+def _map(result: LadderResult, flips: Sequence[StepRate]) -> Chart:
+    steps = result.steps
+    inputs, all_inputs = _flipping_most(steps, lambda step: step.input, lambda step: step.input, _MAP_INPUTS_MAX)
+    columns, all_columns = _flipping_most(steps, _column_of, lambda step: step.position, _MAP_STEPS_MAX)
+    pairs = {(step.input, _column_of(step)): step.pair for step in flips}
+    by_place = {(step.input, _column_of(step)): step for step in steps}
+
+    def cell(position: int, column: tuple[str, int]) -> FlipCell | None:
+        step, pair = by_place.get((position, column)), pairs.get((position, column))
+        return FlipCell(step.rate, _title(step), _pair(result, pair) if pair else None) if step else None
+
+    rows = [(at, shorten(result.inputs[at], 120), [cell(at, column) for column in columns]) for at in inputs]
+    cut = (
+        f"The map has the {len(inputs):,} of {counted(all_inputs, 'input')} and the {len(columns):,} of "
+        f"{counted(all_columns, 'step')} that flip most. The JSON has all."
+    )
+    header = ("input", "step", "flip rate", "n", "margin", "commonest actions")
+    return Chart(
+        FlipMap([_step_name(*column) for column in columns], rows),
+        Table(header, [_flip_row(step) for step in flips], words=(0, 1, 5), brief=_FLIPS_BRIEF),
+        caption=cut if (len(inputs), len(columns)) != (all_inputs, all_columns) else None,
+    )
+
+
+def _column_of(step: StepRate) -> tuple[str, int]:
+    return step.step, step.occurrence
+
+
+def _flipping_most(
+    steps: Sequence[StepRate], key: Callable[[StepRate], _Key], place: Callable[[StepRate], int], count_max: int
+) -> tuple[list[_Key], int]:
+    """The rows or columns that flip most, in the order of their mean place, and how many there were to choose from."""
+    groups: defaultdict[_Key, list[StepRate]] = defaultdict(list)
+    for step in steps:
+        groups[key(step)].append(step)
+    worst = sorted(groups, key=lambda each: -sum(step.rate for step in groups[each]))[:count_max]
+    return sorted(worst, key=lambda each: statistics.fmean(map(place, groups[each]))), len(groups)
+
+
+def _pair(result: LadderResult, pair: Pair, *, with_command: bool = True) -> Blocks:
+    start = max(0, pair.parts_at - _SHARED_STEPS_SHOWN)
+    a, b = ([(step, _action_text(action)) for step, action in side.decisions[start:]] for side in (pair.a, pair.b))
+    shared = pair.parts_at - start
+    steps = [
+        *_aligned(a[:shared], b[:shared]),
+        *_aligned(a[shared:], b[shared:]),
+        Step("output", pair.a.output, pair.b.output, same=pair.a.output == pair.b.output),
+    ]
+    blame = pair.blame if with_command else None
+    return (
+        Paragraph((Strong(f"Input {pair.input}: "), result.inputs[pair.input])),
+        SideBySide(steps, ("one run", "another"), f"after {counted(start, 'equal step')}" if start else "step"),
+        (Paragraph("To find the draws behind it:", aside=True), Command([blame])) if blame else None,
+    )
+
+
+def _aligned(a: Sequence[_Decision], b: Sequence[_Decision]) -> Iterator[Step]:
+    """Steps of one name line up, so that an extra step does not make all later ones differ."""
+    matcher = SequenceMatcher(None, [step for step, _ in a], [step for step, _ in b])
+    for kind, from_a, to_a, from_b, to_b in matcher.get_opcodes():
+        if kind == "equal":
+            both = zip(a[from_a:to_a], b[from_b:to_b], strict=True)
+            yield from (Step(shorten(step), one, other, same=one == other) for (step, one), (_, other) in both)
+        else:
+            yield from (Step(shorten(step), action, None, same=False) for step, action in a[from_a:to_a])
+            yield from (Step(shorten(step), None, action, same=False) for step, action in b[from_b:to_b])
+
+
+def _margins(result: LadderResult) -> Section:
+    band = result.rungs[0].margin_band
+    account: Text = "The margin band was not tried: it needs margins, and steps that flip in each half of the runs."
+    if band and band.recall:
+        unknown = f" ({band.unknown:,} of them for having no margin)" if band.unknown else ""
+        account = (
+            f"A margin band of {band.band:.2f}, set on half of the runs, finds {band.found:,} of the "
+            f"{counted(band.flipping, 'step')} that flip in the other half from one run's margins: recall ",
+            interval(band.recall, recount=recount("ratio", band.found, band.flipping)),
+            f". It flags {band.flagged:,} of {counted(band.steps, 'step')}{unknown}, ",
+            Number(band.over_flagging, "number", recount("ratio", band.flagged, band.flipping)),
+            " for each that flips.",
+        )
+    steps = [
+        StepMargin(f"Input {each.input}, {_step_name(each.step, each.occurrence)}", each.margin, each.rate)
+        for each in result.steps
+    ]
+    chart = margins_chart(steps, band.band if band else None)
+    return Section("Margins against flip rates", (Paragraph(account), PageOnly(chart)))
+
+
+def cascade(rung: Rung) -> Section | None:
+    spread = rung.cascade
+    if spread.depth is None:
+        return None
+    later = {"prompts": spread.later_prompts, "decisions": spread.later_decisions}
+    shares = [(name, share) for name, share in later.items() if share and share.n]
+    changed = [
+        (" and " if at else None, interval(share), f" of later {name}") for at, (name, share) in enumerate(shares)
+    ]
+    account = (
+        "Two runs that diverge differ in ",
+        Number(spread.depth, "number", recount("mean", spread.depths)),
+        (" decisions (", interval_detail(spread.depth, "number"), f"), over {counted(spread.pairs, 'pair')}."),
+        (" After the first flip, ", changed, " changed.") if changed else None,
+    )
+    chart = Chart(
+        Histogram(dict(spread.depths), "Decisions that differ (edit distance)", "Pairs of runs that diverged"),
+        Table(("decisions that differ", "pairs"), spread.depths),
+    )
+    return Section("Cascade: how far a flip spreads, with nothing closed", (Paragraph(account), PageOnly(chart)))

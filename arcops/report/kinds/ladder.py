@@ -1,0 +1,356 @@
+"""A ladder: its finding, and agreement as each source is closed. `flips` has the runs that parted."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from arcops.entropy.sources import LAYERS
+from arcops.ladder.result import LadderResult, Rung
+from arcops.report.blocks import (
+    Advice,
+    Blocks,
+    Chart,
+    Command,
+    Figure,
+    Figures,
+    Fold,
+    Footnote,
+    Headline,
+    Paragraph,
+    Section,
+    Table,
+)
+from arcops.report.charts import Key, Row, RowChart, RowMark, Scale, Spread, Stair, Whisker, ends
+from arcops.report.inline import (
+    Code,
+    Number,
+    PageOnly,
+    Small,
+    Strong,
+    Text,
+    Tone,
+    interval,
+    measured,
+    recount,
+    shorten,
+    shown,
+)
+from arcops.report.kinds import flips
+from arcops.report.kinds.common import UNMEASURED, draw_sites, estimate_figure, interval_detail, out_of
+from arcops.stats.wording import counted, joined
+
+MEANINGS = {
+    "nothing": "as the agent runs today",
+    "clock": "a virtual clock",
+    "rng": "seeded randomness",
+    "order": "sets sorted",
+    "id": "derived ids",
+    "transport": "tool replies reused",
+    "sampling": "temperature 0 and a seed",
+    "serving": "model answers reused",
+}
+_LEVEL = Key("dot", "Agreement, with its 95% interval")
+_DIP = Key("fall", "Fell, within noise", "faint")
+_FALL = Key("fall", "Fell measurably", "alert")
+_FAILURES_BRIEF = 5
+
+
+def describe_ladder(result: LadderResult) -> Blocks:
+    name = "a simulated model" if result.conditions.simulated else result.conditions.model
+    model = f" on {shorten(name)}" if name else ""
+    stopped = "" if result.complete else "Stopped early. "
+    return (
+        Headline(
+            f"Ladder of {shorten(result.target, 100)}{model}: {ladder_size(result)}",
+            (stopped, _finding(result)),
+            bad_news=_has_leak(result),
+        ),
+        Figures(_figures(result)),
+        flips.leaks(result),
+        Advice("What to close", result.advice) if result.advice else None,
+        _rungs(result),
+        PageOnly(_outcomes(result)),
+        _pins(result),
+        flips.flip_set(result),
+        flips.cascade(result.rungs[0]),
+        _failures(result),
+        PageOnly(draw_sites([(site.site, site.source, site.at) for site in result.sites])),
+        Footnote(
+            "To measure it again",
+            (
+                PageOnly(Command([result.command])),
+                Paragraph(("The full result and the tapes are in ", Code(result.folder), "."), aside=True),
+            ),
+        ),
+    )
+
+
+def ladder_size(result: LadderResult) -> str:
+    return f"{counted(len(result.inputs), 'input')} x {result.runs_per_input:,} runs a rung"
+
+
+def agreement(rung: Rung, *, with_interval: bool = False) -> Number:
+    return Number(rung.agreement.decisions, recount=recount("shares", rung.pairs), with_interval=with_interval)
+
+
+def _was_measured(result: LadderResult, rung: Rung) -> bool:
+    """Older results give a ladder of nothing but crashes an agreement of 0, and not an `n` of 0."""
+    return rung.agreement.decisions.n > 0 and any(each.runs > each.errors for each in result.rungs)
+
+
+def _has_leak(result: LadderResult) -> bool:
+    return result.leak_check == "failed" or (result.leak_check is None and bool(result.leaks))
+
+
+def _finding(result: LadderResult) -> Text:
+    first = result.rungs[0]
+    if _has_leak(result):
+        inputs = f"{len(result.leaks):,} of {counted(len(result.inputs), 'input')}"
+        return f"Entropy goes round the door on {inputs}" if result.leaks else "The leak check failed"
+    if not _was_measured(result, first):
+        some = any(_was_measured(result, rung) for rung in result.rungs)
+        return "Agreement with nothing closed was not measured" if some else "Nothing was measured"
+    agree = "Two runs decide alike ", agreement(first), " of the time"
+    if result.leak_check == "not measured":
+        return agree, ", but the leak check was not measured"
+    # Reuse is a check and seldom a remedy, so the last rung is never the headline.
+    if gains := [rung for rung in result.rungs[1:-1] if _gain_tone(rung) == "main" and rung.closing != "not closed"]:
+        return agree, f", and closing {shorten(max(gains, key=lambda rung: rung.gain.estimate).name)} helps most"
+    if first.flip_set:
+        return agree, ", and ", flips.flip_count(result), f" of {counted(first.steps, 'step')} can flip"
+    if first.outcome_pair:
+        return agree, ", but can end differently"
+    return (agree, ", and some crash or time out") if first.errors else agree
+
+
+def _figures(result: LadderResult) -> list[Figure | PageOnly[Figure]]:
+    first, found = result.rungs[0], []
+    if _was_measured(result, first):
+        found += [Figure("agreement, all open", agreement(first), interval_detail(first.agreement.decisions), "main")]
+        found += filter(None, [_leak_check(result)])
+        if first.steps:
+            mean = f"The mean step is {shown(first.step_stability)} stable"
+            found += [Figure("steps that flip", out_of(flips.flip_count(result), first.steps), mean)]
+        if first.accuracy:
+            found += [estimate_figure("accuracy, all open", first.accuracy)]
+        if first.errors:
+            found += [Figure("errors, all open", out_of(first.errors, first.runs), "Crashes and time-outs", "alert")]
+    costs = {"model calls": result.calls, "tokens": result.tokens}
+    return [*map(PageOnly, found), *(Figure(name, cost) for name, cost in costs.items() if cost is not None)]
+
+
+def _leak_check(result: LadderResult) -> Figure | None:
+    last = result.rungs[-1]
+    name = "agreement, all closed" if last.closing == "closed" else "agreement, last rung"
+    if _has_leak(result):
+        return Figure(name, agreement(last), "The leak check failed", "alert")
+    if result.leak_check == "not measured":
+        return Figure("leak check", UNMEASURED)
+    if result.leak_check == "passed":
+        return Figure(name, agreement(last), "The leak check passed")
+    return Figure(name, agreement(last), "No leak was seen") if any(agreeing for agreeing, _ in last.pairs) else None
+
+
+def _rungs(result: LadderResult) -> Section:
+    rungs = (*result.rungs, *result.views)
+    table = Table(
+        ("fix", "sources closed", "pair agreement", "gain", "better", "worse", PageOnly("p")),
+        [_cells(result, rung) for rung in rungs],
+    )
+    baselines = " or ".join(dict.fromkeys(f"'{view.against}'" for view in result.views))
+    guide = (
+        "Agreement is on decisions, with 95% intervals over inputs. Better and worse count inputs. A star marks a "
+        "gain that is more than noise on these inputs",
+        PageOnly(", at p < 0.05 after Holm's correction"),
+        ".",
+        baselines and f" The rows after '{result.rungs[-1].name}' are compared with {baselines}.",
+    )
+    is_drawn = any(_was_measured(result, rung) for rung in rungs)
+    return Section(
+        "The ladder",
+        (
+            Chart(_chart(result), table, rung_keys(rungs)) if is_drawn else table,
+            Paragraph(guide, aside=True),
+            Fold("Outcome, text, accuracy and cost at each rung", _details(rungs)),
+        ),
+        lead="Each rung closes one more source of variation, and keeps those above it closed. The last is there to "
+        "check for leaks, and is no remedy.",
+    )
+
+
+def _name(rung: Rung) -> Text:
+    if rung.closing == "closed":
+        return shorten(rung.name)
+    refused = f": the endpoint refused {joined(rung.refused)}" if rung.refused else ""
+    return shorten(rung.name), Small((Strong(rung.closing), refused))
+
+
+def _name_and_meaning(rung: Rung) -> Text:
+    """A rung that was not fully closed did not do what its name means."""
+    return _name(rung), Small(MEANINGS.get(rung.name)) if rung.closing == "closed" else None
+
+
+def _cells(result: LadderResult, rung: Rung) -> list[Text]:
+    start: list[Text] = [_name(rung), f"{rung.sources_closed} of {result.sources}", interval(rung.agreement.decisions)]
+    change = rung.changes.get("decisions")
+    if change is None or not change.gain.n:
+        return [*start, _gain(result, rung), None, None, None]
+    return [*start, _gain(result, rung), change.better, change.worse, Number(change.p, "p")]
+
+
+def _gain(result: LadderResult, rung: Rung) -> Number | None:
+    if (change := rung.changes.get("decisions")) is None:
+        return None
+    before = {each.name: each.pairs for each in result.rungs}[rung.against or ""]
+    counts = recount("gain", before, rung.pairs)
+    return Number(change.gain, "points", counts, with_interval=True, starred=change.measurable, tone=_gain_tone(rung))
+
+
+def _gain_tone(rung: Rung) -> Tone:
+    change = rung.changes.get("decisions")
+    if change is None or not (change.measurable and change.gain.n):
+        return "quiet"
+    return "main" if change.gain.estimate > 0 else "alert"
+
+
+def _details(rungs: Sequence[Rung]) -> Table:
+    accuracy = ["accuracy"] if any(rung.accuracy for rung in rungs) else []
+    rows: list[Sequence[Text]] = [
+        (
+            _name(rung) if rung.closing == "closed" else (shorten(rung.name), Small(rung.closing)),
+            Number(rung.agreement.outcome),
+            Number(rung.agreement.text),
+            *(Number(rung.accuracy) for _ in accuracy),
+            f"{len(rung.flip_set):,} of {rung.steps:,}" if rung.steps else UNMEASURED,
+            Number(rung.cascade.depth, "number"),
+            rung.model_calls,
+            Number(None) if rung.reuse_rate is None else f"{rung.reuse_rate:.0%}",
+            (rung.errors, Small(f"{rung.timeouts:,} timed out") if rung.timeouts else None),
+        )
+        for rung in rungs
+    ]
+    return Table(("fix", "outcome", "text", *accuracy, "flipping", "cascade", "model calls", "reused", "errors"), rows)
+
+
+def _chart(result: LadderResult) -> RowChart:
+    rungs = (*result.rungs, *result.views)
+    marks = [*rung_marks(result.rungs), *map(_marks, result.views)]
+    groups = ["", *(_layer(*each) for each in pairwise(result.rungs))]
+    groups += [f"Other sets, against '{view.against}'" for view in result.views]
+    rows = [
+        Row(_name_and_meaning(rung), drawn, [agreement(rung, with_interval=True), _gain(result, rung)], group)
+        for rung, drawn, group in zip(rungs, marks, groups, strict=True)
+    ]
+    return RowChart(agreement_scale(rungs), rows, ["Agreement", "Gain"], rows_max=len(rows))
+
+
+def _layer(before: Rung, rung: Rung) -> str:
+    added = set(rung.closed) - set(before.closed)
+    return next((f"Closing the {layer}" for layer, sources in LAYERS.items() if added <= set(sources)), "Closing more")
+
+
+def agreement_scale(rungs: Sequence[Rung]) -> Scale:
+    pinned = [value for spread in map(_spread, rungs) if spread for value in spread]
+    levels = ends(rung.agreement.decisions for rung in rungs)
+    return Scale.over("Pairs of runs that make the same decisions", [1, *levels, *pinned], "percent")
+
+
+def rung_marks(rungs: Sequence[Rung]) -> list[list[RowMark | None]]:
+    """A dotted line joins each rung to the next, so that a gain reads as a step."""
+    levels = [level.estimate if (level := measured(rung.agreement.decisions)) else None for rung in rungs]
+    return [
+        [None if level is None else Stair(above, level, last=below is None), *_marks(rung)]
+        for rung, above, level, below in zip(rungs, (None, *levels), levels, (*levels[1:], None), strict=False)
+    ]
+
+
+def _marks(rung: Rung) -> list[RowMark | None]:
+    look = _look(rung)
+    return [_spread(rung), Whisker(rung.agreement.decisions, look.tone, "dot" if look is _LEVEL else "fall")]
+
+
+def _spread(rung: Rung) -> Spread | None:
+    pinned = rung.pinned
+    return Spread(pinned.low, pinned.high, pinned.mean.estimate) if pinned and pinned.mean.n else None
+
+
+def _look(rung: Rung) -> Key:
+    change = rung.changes.get("decisions")
+    if change is None or not change.gain.n or change.gain.estimate >= 0:
+        return _LEVEL
+    return _FALL if change.measurable else _DIP
+
+
+def rung_keys(rungs: Sequence[Rung]) -> list[Key]:
+    keys = [look for look in (_LEVEL, _DIP, _FALL) if look in map(_look, rungs)]
+    if pins := max((len(rung.pinned.values) for rung in rungs if rung.pinned), default=0):
+        keys.append(Key("spread", f"Mean and range over {counted(pins, 'other frozen value')}"))
+    return keys
+
+
+def _outcomes(result: LadderResult) -> Section | None:
+    """Only where these vary more than the decisions do."""
+    first = result.rungs[0].agreement
+    others = [each.estimate for each in (first.outcome, first.text) if each.n]
+    if not others or (first.decisions.n and min(others) >= first.decisions.estimate):
+        return None
+    levels = [(rung, rung.agreement.outcome, rung.agreement.text) for rung in result.rungs]
+    reach = ends(each for level in levels for each in level[1:])
+    rows = [
+        Row(
+            _name_and_meaning(rung),
+            (Whisker(outcome, height=33), Whisker(text, "faint", "ring", height=67)),
+            [interval(outcome), interval(text)],
+        )
+        for rung, outcome, text in levels
+    ]
+    return Section(
+        "The same ladder, by outcome and by text",
+        Chart(
+            RowChart(Scale.over("Pairs of runs that agree", [1, *reach], "percent"), rows, ["Outcome", "Text"]),
+            Table(("fix", "same outcome", "same text"), [(row.name, *row.values) for row in rows]),
+            legend=(Key("dot", "The same outcome"), Key("ring", "The same text", "faint")),
+        ),
+        lead="Runs can decide alike and still differ in what they return, or in the model's words.",
+    )
+
+
+def pins_table(result: LadderResult) -> Table:
+    rows: list[Sequence[Text]] = [
+        (
+            _name(rung),
+            agreement(rung),
+            interval(rung.gain, "points"),
+            interval(pinned.mean, recount=recount("mean", [(value, 1) for value in pinned.values])),
+            (Number(pinned.low), " to ", Number(pinned.high)) if pinned.mean.n else UNMEASURED,
+            interval(pinned.gain, "points"),
+        )
+        for rung in result.rungs
+        if (pinned := rung.pinned)
+    ]
+    return Table(("fix", "conventional", PageOnly("its gain"), "mean", "range", "gain of the mean"), rows)
+
+
+def _pins(result: LadderResult) -> Section | None:
+    if (pinned := next((rung.pinned for rung in result.rungs if rung.pinned), None)) is None:
+        return None
+    return Section(
+        f"Agreement over {counted(len(pinned.values), 'other frozen value')}",
+        pins_table(result),
+        lead="A closed source is frozen at one conventional value, such as sorted order, which may be lucky or "
+        "unlucky. The mean over other values says what closing it is worth in general.",
+    )
+
+
+def _failures(result: LadderResult) -> Section | None:
+    if not result.failures:
+        return None
+    rows: list[Sequence[Text]] = [
+        (
+            each.runs,
+            (Strong(each.input), PageOnly(f" {shorten(result.inputs[each.input], 80)}")),
+            (Code(each.error), Small(each.tape)),
+        )
+        for each in result.failures
+    ]
+    table = Table(("runs", "first on input", "error"), rows, words=(1, 2), brief=_FAILURES_BRIEF)
+    return Section("Crashes and time-outs", table, lead="Over all rungs. Such a run agrees with no other.")

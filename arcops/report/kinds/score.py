@@ -1,0 +1,207 @@
+"""Scored trials: the runs that `repeat` made, and the figures that `score` finds in them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from arcops.report.blocks import Blocks, Chart, Figure, Figures, Headline, Paragraph, Section, Table
+from arcops.report.charts import Bar, Curve, Histogram, Key, Label, Plot, Row, RowChart, Scale, Square, Squares, Whisker
+from arcops.report.inline import Number, PageOnly, Text, interval, recount, shorten, shown
+from arcops.report.kinds.common import UNMEASURED, estimate_figure, interval_detail
+from arcops.stats.estimate import Estimate
+from arcops.stats.wording import counted, points
+from arcops.studies.repeat_result import RepeatResult
+from arcops.studies.score import ScoreResult, Trajectories
+
+_BARS_MAX = 30
+_UNSTABLE_BRIEF = 100
+_PASSED, _FAILED, _MISSING = (
+    Square("✓", "usual", "passed"),
+    Square("✕", "other", "failed"),
+    Square("?", "void", "missing"),
+)
+_LEADS = {True: "beyond the noise", False: "within the noise", None: ""}
+
+
+def describe_score(result: ScoreResult) -> Blocks:
+    k, tallies, calls = result.k, result.tallies, result.trajectories
+    finding: list[Text] = [
+        "One run passes ",
+        Number(result.mean, recount=recount("pass_hat", 1, tallies)),
+        " of the time",
+    ]
+    if k > 1:
+        finding += (
+            f"; all {k} pass on ",
+            Number(result.pass_hat[k], recount=recount("pass_hat", k, tallies)),
+            " of tasks",
+        )
+    size = f"{counted(result.tasks, 'task')}, {counted(result.runs, 'run')}, {result.missing:,} missing"
+    columns = ", ".join(f"{role}={name}" for role, name in result.columns.items())
+    return (
+        Headline(f"Score of {size}", finding),
+        Figures([PageOnly(figure) for figure in _figures(result)]),
+        _curves(result),
+        _estimates(result),
+        _unstable(result) if result.unstable else None,
+        PageOnly(_cascade(calls)) if calls and calls.depths else None,
+        _leaderboard(result) if result.leaderboard else None,
+        Paragraph(f"Columns read: {columns}.", aside=True) if columns else None,
+    )
+
+
+def _figures(result: ScoreResult) -> list[Figure]:
+    k, tallies = result.k, result.tallies
+    found = [estimate_figure(f"one run passes (Mean@{k})", result.mean, recount=recount("pass_hat", 1, tallies))]
+    if k > 1:
+        found += [
+            estimate_figure(f"all {k} pass (Pass^{k})", result.pass_hat[k], recount=recount("pass_hat", k, tallies)),
+            estimate_figure(f"any passes (pass@{k})", result.pass_at[k], recount=recount("pass_at", k, tallies)),
+        ]
+    if result.min_gap is not None:
+        gap = Number(result.min_gap, "gap", recount("gap", tallies))
+        found.append(Figure("noise between two runs", gap, "A smaller gap could be chance"))
+    return found
+
+
+def _curves(result: ScoreResult) -> Section:
+    ks = list(result.pass_hat)
+    rows = [(k, interval(result.pass_hat[k]), interval(result.pass_at[k]), result.pass_hat[k].n) for k in ks]
+    table = Table(("k", "Pass^k (all k pass)", "pass@k (any passes)", "tasks"), rows)
+    every, some = (list(enumerate(curve[k] for k in ks)) for curve in (result.pass_hat, result.pass_at))
+    last, lowest, highest = len(ks) - 1, every[-1][1].estimate, some[-1][1].estimate
+    marks = (
+        Curve(some, "second", "diamond"),
+        Curve(every),
+        Label(last, lowest, shown(lowest), "main", below=lowest > 0.12),
+        Label(last, highest, shown(highest), "second") if highest - lowest > 0.06 else None,
+    )
+    x = Scale.places("k, the number of runs of a task", list(map(str, ks)))
+    legend = (
+        Key("dot", "Pass^k: all k runs pass"),
+        Key("diamond", "pass@k: at least one passes", "second"),
+        Key("band", "95% interval", "faint"),
+    )
+    chart = Chart(Plot(x, Scale.shares("Share of tasks"), "Pass^k and pass@k against k", marks), table, legend)
+    return Section(
+        "Pass^k against k",
+        chart if len(ks) > 1 else table,
+        lead="Pass^k is what a user who repeats a task can count on. pass@k is what retrying can reach, given a way to "
+        "tell which run was right. The two part when tasks pass only sometimes.",
+    )
+
+
+def _estimates(result: ScoreResult) -> Section:
+    calls = result.trajectories
+    named = {
+        f"Mean@{result.k}": interval(result.mean),
+        f"consistency gap (Mean - Pass^{result.k})": interval(result.consistency_gap, "gap"),
+        "pair agreement on outcome": interval(result.agreement),
+        "pair agreement on tool calls": interval(calls.agreement if calls else None),
+        "cascade depth (calls changed)": interval(calls.cascade_depth if calls else None, "number"),
+        "smallest gap between single runs": interval(result.min_gap_interval, "gap"),
+    }
+    rows = [(name, each, each.value.n) for name, each in named.items() if isinstance(each.value, Estimate)]
+    return Section("Consistency", Table(("figure", "estimate and 95% interval", "n"), rows))
+
+
+def _unstable(result: ScoreResult) -> Section:
+    tasks = sorted(((each.passes / max(each.trials, 1), each) for each in result.unstable), key=lambda pair: pair[0])
+    rows = [Row(shorten(each.task), [Bar(rate)], [f"{each.passes:,} of {each.trials:,}"]) for rate, each in tasks]
+    chart = Chart(
+        RowChart(
+            Scale.shares("Share of the task's runs that passed"), rows, ["Passed"], dense=True, rows_max=_BARS_MAX
+        ),
+        Table(("task", "passes", "trials"), [(shorten(each.task, 200), each.passes, each.trials) for _, each in tasks]),
+    )
+    listed = [f"{shorten(each.task)} ({each.passes}/{each.trials})" for each in result.unstable[:_UNSTABLE_BRIEF]]
+    hidden = len(result.unstable) - len(listed)
+    more = f", and {hidden:,} more that --json lists" if hidden else ""
+    return Section(
+        f"{result.unstable_tasks:,} of {counted(result.tasks_scored, 'task')} both passed and failed",
+        (PageOnly(chart), Paragraph(["Unstable tasks (passes/trials): ", ", ".join(listed), more, "."], aside=True)),
+        lead="All of the noise in the score comes from these.",
+    )
+
+
+def _cascade(calls: Trajectories) -> Section:
+    lead: list[Text] = ["Two runs of a task make the same tool calls ", Number(calls.agreement), " of the time."]
+    if depth := calls.cascade_depth:
+        mean = Number(depth, "number", recount("mean", list(calls.depths.items())))
+        lead += " When they do not, they differ by ", mean, " calls (", interval_detail(depth, "number"), ")."
+    histogram = Histogram(calls.depths, "Tool calls that differ (edit distance)", "Pairs of runs")
+    table = Table(("calls that differ", "pairs"), list(calls.depths.items()))
+    return Section("How far two runs part", Chart(histogram, table), lead)
+
+
+def _leaderboard(result: ScoreResult) -> Section:
+    entries, gap, title = result.leaderboard, result.min_gap, "Which leads mean anything"
+    cells = [
+        (
+            shorten(each.name),
+            shown(each.score),
+            " to ".join(map(str, dict.fromkeys((each.rank_best, each.rank_worst)))),
+            _LEADS[each.ahead_of_next],
+        )
+        for each in entries
+    ]
+    table = Table(("leaderboard", "score", "could rank", "lead over the next"), cells)
+    if gap is None:
+        return Section(title, table)
+    reaches = [
+        Estimate(each.score, max(0, each.score - gap / 2), min(1, each.score + gap / 2), n=1) for each in entries
+    ]
+    scale = Scale.over("Score of one run", [end for each in reaches for end in (each.low, each.high)], "percent")
+    rows = [Row(row[0], [Whisker(reach)], row[1:3]) for row, reach in zip(cells, reaches, strict=True)]
+    lead = f"Each line is as long as the noise between two runs, {points(gap)}. Entries whose lines overlap could swap."
+    return Section(title, Chart(RowChart(scale, rows, ["Score", "Could rank"], rows_max=_BARS_MAX), table), lead)
+
+
+def describe_repeat(result: RepeatResult) -> Blocks:
+    verdicts: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for row in result.rows:
+        verdicts[str(row.get("task"))][str(row.get("arm"))].append(row.get("passed"))
+    by_task = [(shorten(task), [arms[arm] for arm in result.arms]) for task, arms in verdicts.items()]
+    by_task.sort(key=lambda task: not _both_ways([each for runs in task[1] for each in runs]))
+    by_arm = {arm: [each for _, arms in by_task for each in arms[at]] for at, arm in enumerate(result.arms)}
+    chart = Chart(
+        Squares(result.arms, [(task, [list(map(_square, runs)) for runs in arms]) for task, arms in by_task]),
+        Table(("task", *result.arms), [(task, *map(_passes, arms)) for task, arms in by_task]),
+        legend=(Key(_PASSED, "Passed"), Key(_FAILED, "Failed"), Key(_MISSING, "Missing")),
+    )
+    return (
+        Headline(
+            f"Repeated runs of {counted(result.tasks, 'task')}, {counted(result.trials, 'trial')} each",
+            _repeat_finding(result, [arms[0] for _, arms in by_task]),
+        ),
+        Figures([_arm_figure(arm, runs) for arm, runs in by_arm.items()]),
+        PageOnly(Section("Every run", chart, lead="Tasks that both passed and failed come first.")),
+    )
+
+
+def _repeat_finding(result: RepeatResult, first_arm: Sequence[list[Any]]) -> str:
+    """The verdict too speaks of the first arm alone."""
+    compared = [runs for runs in first_arm if len(runs) - runs.count(None) > 1]
+    if not compared:
+        return "No task has two scored runs to compare"
+    opening = f"In the {shorten(result.arms[0])} arm, " if len(result.arms) > 1 else ""
+    return f"{opening}{sum(map(_both_ways, compared)):,} of {counted(len(compared), 'task')} both passed and failed"
+
+
+def _both_ways(runs: list[Any]) -> bool:
+    return True in runs and False in runs
+
+
+def _square(passed: Any) -> Square:
+    return _MISSING if passed is None else _PASSED if passed else _FAILED
+
+
+def _passes(runs: list[Any]) -> str:
+    return f"{runs.count(True):,} of {len(runs) - runs.count(None):,}"
+
+
+def _arm_figure(arm: str, runs: list[Any]) -> Figure:
+    passed, missing = runs.count(True), runs.count(None)
+    scored = len(runs) - missing
+    rate = Number(passed / scored, recount=recount("ratio", passed, scored)) if scored else UNMEASURED
+    return Figure(f"runs that passed: {shorten(arm)}", rate, f"{_passes(runs)}, and {missing:,} missing")
