@@ -54,9 +54,12 @@ class Figures:
 
 @dataclass(frozen=True)
 class Section:
-    """`lead` teaches how to read the section, so only a page has it. What was found goes in the content."""
+    """`lead` teaches how to read the section, so only a page has it. What was found goes in the content.
 
-    title: str
+    A title is page-only where the content explains itself.
+    """
+
+    title: str | PageOnly[str]
     content: "Blocks"
     lead: Text = None
 

@@ -91,7 +91,7 @@ class TextWriter:
         match block:
             case b.Section():
                 content = self._chunks(block.content)
-                return [self.heading(block.title), *content] if content else []
+                return [*map(self.heading, self._visible([block.title])), *content] if content else []
             case b.Footnote() | b.Fold():
                 return self._chunks(block.content)
             case b.Columns():

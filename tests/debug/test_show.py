@@ -81,7 +81,7 @@ def test_a_simulated_model_is_labelled(command):
 def test_a_killed_run_and_a_crashed_one(command):
     with pytest.raises(ZeroDivisionError):
         arcops.record(lambda door: door.call("share", divmod, len(door.request_id("id")), 0), tape="run.tape")
-    assert "Raised ZeroDivisionError" in command("show", "run.tape").said
+    assert "raised ZeroDivisionError" in command("show", "run.tape").said
     cut_short("run.tape", 2)
     assert "ends after 1 draw and 0 steps" in command("show", "run.tape").said
 
@@ -90,7 +90,7 @@ def test_a_killed_run_and_a_crashed_one(command):
 @pytest.mark.parametrize("reply", [None, 7, {"choices": []}, b"\xff"])
 def test_a_model_call_of_any_shape_is_shown(command, request_, reply):
     arcops.record(lambda door: door.model("ask", lambda _: reply, request_), tape="run.tape")
-    assert "1 model call" in command("show", "run.tape").said
+    assert "model calls 1" in command("show", "run.tape").said
     assert command("diff", "run.tape", "run.tape").status == 0
 
 

@@ -8,7 +8,7 @@ from tests.report.support import headline, of_class, page, stored, swaying, text
 
 
 def rows(result):
-    return {text(row[0]).split("a virtual")[0]: row for row in of_class(tree(page(result)), "row")}
+    return {text(row[0]).split(" a virtual")[0]: row for row in of_class(tree(page(result)), "row")}
 
 
 def unlucky_clock(variant, position, repeat):

@@ -80,7 +80,7 @@ class HtmlWriter:
     def _container(self, block: b.Container) -> Child:
         match block:
             case b.Section():
-                return section(block.title, self.text(block.lead), self.blocks(block.content))
+                return section(_unwrapped(block.title), self.text(block.lead), self.blocks(block.content))
             case b.Footnote():
                 return section(block.title, None, self.blocks(block.content))
             case b.Card():

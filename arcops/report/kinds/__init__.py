@@ -50,9 +50,10 @@ def describe(result: Result) -> list[Block]:
         headline = _admitting(headline, gaps)
         body = [_without_praise(block) if isinstance(block, Figures) else block for block in body]
         verdict = " ".join([*(gap.sentence for gap in gaps if gap.sentence.strip() not in verdict), verdict]).strip()
+    states_conditions = any(isinstance(block, Footnote) and block.title == "Conditions" for block in body)
     footnotes = (
         Footnote("Notes", Bullets([Prose(note) for note in notes])) if notes else None,
-        Footnote("Conditions", conditions_facts(conditions)) if conditions else None,
+        Footnote("Conditions", conditions_facts(conditions)) if conditions and not states_conditions else None,
     )
     return list(flattened((headline, Verdict(verdict) if verdict else None, body, footnotes)))
 

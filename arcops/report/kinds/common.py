@@ -12,6 +12,7 @@ from arcops.report.inline import (
     Code,
     Faint,
     Number,
+    PageOnly,
     Private,
     Prose,
     Recount,
@@ -66,7 +67,7 @@ def conditions_facts(conditions: Conditions, label: str = "Conditions") -> Block
         "image": conditions.image_digest,
     }
     known = [(name, value) for name, value in named.items() if value]
-    return Facts(known, label) if known else Paragraph(f"{label}: not recorded.", aside=True)
+    return Facts(known, label) if known else PageOnly(Paragraph("No conditions were recorded.", aside=True))
 
 
 def transcript(repeated: int, messages: Iterable[tuple[str, str]]) -> Blocks:

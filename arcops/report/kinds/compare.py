@@ -102,7 +102,7 @@ def _against_floors(result: CompareResult) -> Section:
         legend=(_EFFECT_KEY, _FLOOR_KEY if result.floors else None),
     )
     return Section(
-        "The effect against its floor",
+        PageOnly("The effect against its floor"),
         (chart, None if result.p is None else Paragraph(tasks, aside=True)),
         lead="A floor is how far the measure moves when nothing that matters has changed. An effect is real when it is "
         "beyond chance and outside the largest floor, and clear when its whole interval is.",
@@ -139,7 +139,7 @@ def _changed_answers(result: CompareResult) -> Section:
     )
 
 
-def _sides(result: CompareResult) -> Footnote:
+def _sides(result: CompareResult) -> Blocks:
     sides = {"base": result.base, "other": result.other}
     rows = [(role, shorten(side.name), interval(side.score), side.runs, side.missing) for role, side in sides.items()]
     conditions = [
@@ -147,14 +147,9 @@ def _sides(result: CompareResult) -> Footnote:
         for role, side in sides.items()
     ]
     changed = ", ".join(result.conditions_changed)
-    return Footnote(
-        "The two sides",
-        (
-            Table(("side", "results", _measure(result), "runs", "missing"), rows, words=(0, 1)),
-            PageOnly(Paragraph(f"They differ in: {changed}.")) if changed else None,
-            Columns(conditions),
-        ),
-    )
+    table = Table(("side", "results", _measure(result), "runs", "missing"), rows, words=(0, 1))
+    differences = PageOnly(Paragraph(f"They differ in: {changed}.")) if changed else None
+    return Section(PageOnly("The two sides"), table), Footnote("Conditions", (differences, Columns(conditions)))
 
 
 class _Effect(NamedTuple):
@@ -181,7 +176,7 @@ def describe_evaluate(result: EvaluateResult) -> Blocks:
         Headline(f"Evaluation of {rules}", _rules_finding(effects)),
         Figures([PageOnly(_effect_figure(f"{name} on {_TASKS[tasks.name]}", found)) for tasks, name, found in effects]),
         Section(
-            "Each effect against its floor",
+            PageOnly("Each effect against its floor"),
             (
                 _effects(effects) if effects else None,
                 unjudged,

@@ -166,7 +166,7 @@ def _rungs(result: LadderResult) -> Section:
     )
     is_drawn = any(_was_measured(result, rung) for rung in rungs)
     return Section(
-        "The ladder",
+        PageOnly("The ladder"),
         (
             Chart(_chart(result), table, rung_keys(rungs)) if is_drawn else table,
             Paragraph(guide, aside=True),

@@ -31,8 +31,10 @@ def describe_lint(result: LintResult) -> Blocks:
                 ),
             ]
         ),
-        Section("Not read", Entries(("file", "why"), unread)) if unread else None,
-        (PageOnly(_by_kind(result)), Section("Each finding, and its fix", findings)) if result.findings else None,
+        Section(PageOnly("Not read"), Entries(("file", "why"), unread)) if unread else None,
+        (PageOnly(_by_kind(result)), Section(PageOnly("Each finding, and its fix"), findings))
+        if result.findings
+        else None,
         PageOnly(draw_sites(sites), unless_full=True),
     )
 

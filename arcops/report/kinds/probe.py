@@ -83,7 +83,7 @@ def _agreement(result: ProbeResult) -> Section:
     ]
     scale = Scale.shares("Pairs of replies to one prompt that agree")
     return Section(
-        "Agreement, alone and under load",
+        PageOnly("Agreement, alone and under load"),
         Chart(RowChart(scale, rows, ["Agreement"]), Table(("figure", *phases), cells)),
         lead="A server that batches requests can answer differently when it is busy, even at temperature 0.",
     )
@@ -112,7 +112,7 @@ def _replies(result: ProbeResult) -> Section:
         ),
     )
     lead = "A square is one reply, in the order sent. Within a row, the same letter means the same text."
-    return Section("Replies by prompt", (chart, PROMPTS_NOTE), lead)
+    return Section(PageOnly("Replies by prompt"), (chart, PROMPTS_NOTE), lead)
 
 
 def _squares(prompt: ProbedPrompt, *, concurrent: bool) -> list[Square]:

@@ -76,7 +76,7 @@ def describe_scan(result: ScanResult) -> Blocks:
         ),
         Figures([*(PageOnly(figure) for figure in figures if figure and sampled), calls]),
         _rates(result) if steps else None,
-        Section("What the fragile steps did instead", instead) if fragile else None,
+        Section(PageOnly("What the fragile steps did instead"), instead) if fragile else None,
         PageOnly(Section("Margins against flip rates", margins, lead="A step inside the band is close to a tie."))
         if margins
         else None,
@@ -121,7 +121,7 @@ def _rates(result: ScanResult) -> Section:
     seen = {step.status for step in result.steps}
     cut = f"The chart has the {len(rows):,} of {len(cells):,} steps that flip most."
     return Section(
-        "Each step, sampled again",
+        PageOnly("Each step, sampled again"),
         Chart(
             RowChart(Scale.shares("Samples that left the recorded action"), rows, ["Flips", "Margin"]),
             Table(
@@ -162,7 +162,9 @@ def describe_learn(result: LearnResult) -> Blocks:
                 Figure("calls", result.calls, f"{counted(result.samples, 'sample')} with each rule, and without"),
             ]
         ),
-        (PageOnly(_gains(rules)), Section("The rules", Cards([_rule(*each) for each in rules]))) if rules else None,
+        (PageOnly(_gains(rules)), Section(PageOnly("The rules"), Cards([_rule(*each) for each in rules])))
+        if rules
+        else None,
     )
 
 

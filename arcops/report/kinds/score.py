@@ -84,7 +84,7 @@ def _curves(result: ScoreResult) -> Section:
     )
     chart = Chart(Plot(x, Scale.shares("Share of tasks"), "Pass^k and pass@k against k", marks), table, legend)
     return Section(
-        "Pass^k against k",
+        PageOnly("Pass^k against k"),
         chart if len(ks) > 1 else table,
         lead="Pass^k is what a user who repeats a task can count on. pass@k is what retrying can reach, given a way to "
         "tell which run was right. The two part when tasks pass only sometimes.",
@@ -102,7 +102,7 @@ def _estimates(result: ScoreResult) -> Section:
         "smallest gap between single runs": interval(result.min_gap_interval, "gap"),
     }
     rows = [(name, each, each.value.n) for name, each in named.items() if isinstance(each.value, Estimate)]
-    return Section("Consistency", Table(("figure", "estimate and 95% interval", "n"), rows))
+    return Section(PageOnly("Consistency"), Table(("figure", "estimate and 95% interval", "n"), rows))
 
 
 def _unstable(result: ScoreResult) -> Section:

@@ -91,9 +91,11 @@ def describe_show(result: ShowResult) -> Blocks:
     return (
         Headline(f"Tape {shorten(result.path, 100)}", f"The run {how} after {counted(len(result.steps), 'step')}"),
         Figures([PageOnly(Figure("draws", len(result.draws))), *(usage if result.model_calls else ())]),
-        Section("The run", _header_facts(result)),
+        Section(PageOnly("The run"), _header_facts(result)),
         _shown_steps(result) if result.steps else None,
-        Section("Every draw", (draws, PROMPTS_NOTE), lead="In the order of the tape.") if result.draws else None,
+        Section(PageOnly("Every draw"), (draws, PROMPTS_NOTE), lead="In the order of the tape.")
+        if result.draws
+        else None,
     )
 
 
@@ -128,7 +130,7 @@ def _shown_steps(result: ShowResult) -> Section:
     table = Table(("draw", "step", "decision", "margin"), rows, words=(0, 1, 2))
     margins = [step.margin for step in result.steps if step.margin is not None]
     if not margins:
-        return Section("Decisions", table)
+        return Section(PageOnly("Decisions"), table)
     bars = [
         Row(
             (shorten(step.step), Small(shorten(said(step.action)))),
@@ -139,7 +141,7 @@ def _shown_steps(result: ShowResult) -> Section:
     ]
     scale = Scale.over("Margin over the runner-up, in nats", [0, *margins])
     lead = "The shorter the bar, the closer the decision was to going another way."
-    return Section("Decisions", Chart(RowChart(scale, bars, ["Margin"], rows_max=_MARGINS_MAX), table), lead)
+    return Section(PageOnly("Decisions"), Chart(RowChart(scale, bars, ["Margin"], rows_max=_MARGINS_MAX), table), lead)
 
 
 def _value(value: Any) -> Code:
@@ -189,7 +191,7 @@ def _decisions(decisions: Sequence[DecisionPair], ending: Step | None, names: tu
     if not steps:
         return None
     lead = "Rows that differ are marked. A dash is a step that one run did not take."
-    return Section("The decisions, side by side", Card(None, SideBySide(steps, names)), lead)
+    return Section(PageOnly("The decisions, side by side"), Card(None, SideBySide(steps, names)), lead)
 
 
 def _changed_decisions(decisions: Sequence[DecisionPair], *, all_seen: bool = True) -> Figure | None:
@@ -251,7 +253,7 @@ def _diff_finding(result: DiffResult, all_seen: bool) -> str:
 def _changes(result: DiffResult) -> Section:
     omitted = f"Not listed: {counted(result.changes_omitted, 'more differing call')}."
     return Section(
-        "What differs, in the order of the run",
+        PageOnly("What differs, in the order of the run"),
         (
             Cards([_change(change) for change in result.changes], brief=_CHANGES_BRIEF, listed_by="--full"),
             Paragraph(omitted, aside=True) if result.changes_omitted else None,
@@ -374,10 +376,10 @@ def _search(result: BlameResult) -> Section:
         for each in levels
     ]
     return Section(
-        "How the search narrowed",
+        PageOnly("How the search narrowed"),
         Chart(
             RowChart(Scale.over("Number", [0, *(each.candidates for each in levels)], "count"), rows, ["Kept"]),
-            Table(("level", "tried", "kept"), [(each.name, each.candidates, each.kept) for each in levels]),
+            Table(("search over", "tried", "kept"), [(each.name, each.candidates, each.kept) for each in levels]),
             legend=(Key("bar", "Kept"), Key("bar", "Ruled out", "pale")),
         ),
         lead="It tries whole sources, then the sites of those that matter, then single draws.",
@@ -418,13 +420,13 @@ def describe_fork(result: ForkResult) -> Blocks:
             ]
         ),
         Section(
-            "The fork point",
+            PageOnly("The fork point"),
             (
                 _draw_card(f"{'Forced' if point.forced else 'Drew afresh'} {name}", point, values),
                 PROMPTS_NOTE if point.source in CALL_SOURCES else None,
             ),
         ),
         _decisions(result.decisions, None, _FORK_NAMES),
-        Section("The endings", Card(None, endings)),
+        Section(PageOnly("How they ended"), Card("Ending", endings)),
         Section("To compare them draw by draw", Command([shlex.join(["arcops", "diff", result.parent, result.tape])])),
     )
