@@ -20,7 +20,7 @@ class Headline:
     named in `not_measured`, which `describe` fills in.
     """
 
-    subject: str
+    subject: str | PageOnly[str]
     finding: Text
     bad_news: bool = False
     simulated: bool = False

@@ -76,7 +76,7 @@ class TextWriter:
         match block:
             case b.Headline():  # The finding is left to the verdict, which says it in full.
                 warning = f" ({NOT_MEASURED}: {block.not_measured})" if block.not_measured else ""
-                return [self.heading(block.subject + warning)]
+                return [self.heading(line)] if (line := (self._words(block.subject) + warning).strip()) else []
             case b.Verdict():
                 return [self.paragraph(block.text)]
             case b.Advice():

@@ -22,7 +22,9 @@ def describe_lint(result: LintResult) -> Blocks:
     unread = [Entry(Code(_place(each.path, each.line)), f"error: {each.message}", None) for each in result.errors]
     findings = Entries(("place", "finding"), [_finding(each) for each in result.findings])
     return (
-        Headline(f"Lint of {counted(result.files, 'file')}", _outcome(result), bad_news=bool(result.findings)),
+        Headline(
+            PageOnly(f"Lint of {counted(result.files, 'file')}"), _outcome(result), bad_news=bool(result.findings)
+        ),
         Figures(
             [
                 *(Figure(name, count, tone="alert" if count else "") for name, count in strays.items()),
