@@ -36,7 +36,7 @@ def test_text_gives_the_place_the_reason_the_chain_the_fix_and_the_audit(leaky):
         "agent.py:6:35: set-order: The order of a set is observed, and it differs between processes.",
         "from tools.py:1: the set comes from here",
         'fix: door.order("plan.order", items), or sorted(items) with a key that cannot tie',
-        "Site Source Place",
+        "site source place",
         "plan.key id agent.py:5:5",
         "stray imports 1",
         "stray calls 1",

@@ -85,7 +85,7 @@ def draw_sites(sites: Sequence[tuple[str, str, str]]) -> Blocks:
         ("site", "source", "place"), [(Code(name), source, Code(at)) for name, source, at in sites], (0, 1, 2)
     )
     return Section(
-        "Draw sites",
+        PageOnly("Draw sites"),
         Fold(f"All {len(sites):,} sites", listed) if len(sites) > _SITES_UNFOLDED else listed,
         lead=f"The places where entropy comes through the door, by source: {by_source}.",
     )
