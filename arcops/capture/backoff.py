@@ -9,30 +9,30 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from arcops.entropy import lanes
-from arcops.entropy.lanes import Lane
+from arcops.entropy import scopes
+from arcops.entropy.scopes import Scope
 
 _SLEEPERS = ("time", "asyncio", "anyio")
 
 _lock = threading.RLock()
-_expected: dict[Lane, None] = {}
+_expected: dict[Scope, None] = {}
 _originals: dict[str, Callable[..., Any]] = {}
 
 
-def expect(lane: Lane) -> None:
+def expect(scope: Scope) -> None:
     with _lock:
         for name in _SLEEPERS if not _expected else ():
             if (module := sys.modules.get(name)) is not None:
                 _originals[name] = module.sleep
                 vars(module)["sleep"] = functools.partial(_sleep, module.sleep)
-        _expected[lane] = None
+        _expected[scope] = None
 
 
-def forget(lane: Lane | None) -> None:
+def forget(scope: Scope | None) -> None:
     if not _expected:
         return
     with _lock:
-        for each in [each for each in _expected if each is lane or each.owner.finished]:
+        for each in [each for each in _expected if each is scope or each.owner.finished]:
             del _expected[each]
         while _originals and not _expected:
             name, original = _originals.popitem()
@@ -45,9 +45,9 @@ def is_replacement(function: Any) -> bool:
 
 
 def _sleep(original: Callable[..., Any], delay: Any, *args: Any, **kwargs: Any) -> Any:
-    lane = lanes.current()
+    scope = scopes.current()
     # arcops's own sleeps are time-outs, not back-offs.
-    if lane in _expected and delay and not sys._getframe(1).f_globals.get("__name__", "").startswith("arcops."):
+    if scope in _expected and delay and not sys._getframe(1).f_globals.get("__name__", "").startswith("arcops."):
         delay = 0
-        forget(lane)
+        forget(scope)
     return original(delay, *args, **kwargs)

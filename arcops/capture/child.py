@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import hashlib
 import importlib
 import importlib.util
 import json
@@ -17,12 +18,12 @@ from typing import Any, NoReturn
 from arcops.capture import gaps, hooks, stalls
 from arcops.capture.notices import say
 from arcops.capture.program import Program
-from arcops.entropy import lanes, lifecycle, system
+from arcops.entropy import lifecycle, scopes, system
 from arcops.entropy.session import Session
 from arcops.errors import ArcopsError, ReplayMismatch
+from arcops.tape.format import PRINTED_CHARACTERS_MAX
 from arcops.tape.redaction import redact, register_credential, register_environment
 
-_OUTPUT_CHARACTERS_MAX = 8000
 _INTERRUPTED = 130
 _KEY_FLAG = re.compile(
     r"--(?:[\w-]*(?:api[-_]?key|secret(?:[-_]key)?|password|(?:api|auth|access)[-_]?token)|token)[= ](\S+)",
@@ -46,7 +47,7 @@ def main(job_path: str, modules_at_start: list[str]) -> NoReturn:
             gaps.note("the order of sets in libraries, since -I and -E make Python ignore PYTHONHASHSEED")
         for key in _KEY_FLAG.findall(" ".join(job["command"])):  # The command goes on the tape.
             register_credential(key)
-        lifecycle.process_details |= {"command": job["command"], "include": job["include"]}
+        lifecycle.process_details |= {"command": job["command"], "include": job["include"], "main": program.module}
         run.start(setup(job["argument"]))
     except (ArcopsError, ReplayMismatch) as error:
         _fail(error)
@@ -65,11 +66,11 @@ class _Run:
         self._process = system.process_id()
         self._status = 0
         self._error: BaseException | None = None
-        self._printed = bytearray()
+        self._printed, self._printed_digest = bytearray(), hashlib.sha256()
 
     def start(self, setup: contextlib.AbstractContextManager[Session]) -> None:
         self._session = self._stack.enter_context(setup)
-        lanes.process_lane = self._session.root
+        scopes.process_scope = self._session.root
         self._while_running.enter_context(stalls.interrupting(self._session))
         self._watch_output()
         _watch_input()
@@ -103,8 +104,9 @@ class _Run:
 
         def write(data: Any) -> int:
             self._printed += memoryview(data).cast("B")
-            if len(self._printed) > 16 * _OUTPUT_CHARACTERS_MAX:
-                del self._printed[: -8 * _OUTPUT_CHARACTERS_MAX]
+            self._printed_digest.update(data)
+            if len(self._printed) > 16 * PRINTED_CHARACTERS_MAX:
+                del self._printed[: -8 * PRINTED_CHARACTERS_MAX]
             written: int = original(data)
             return written
 
@@ -117,8 +119,10 @@ class _Run:
         _flush()
         register_environment()
         # Cut after redacting, or the cut could leave half of a key.
-        output = redact(self._printed.decode(errors="replace"))[-_OUTPUT_CHARACTERS_MAX:]
-        self._session.end |= {"exit": self._status, "output": output, "uncontrolled": hooks.uncontrolled()}
+        output = redact(self._printed.decode(errors="replace"))[-PRINTED_CHARACTERS_MAX:]
+        self._session.end |= {"exit": self._status, "output": output, "uncontrolled": gaps.listed()}
+        if len(output) == PRINTED_CHARACTERS_MAX:  # Or two runs that differ only before that would look alike.
+            self._session.end["output_digest"] = self._printed_digest.hexdigest()[:16]
         error = self._error
         try:
             if error is None:
@@ -155,6 +159,6 @@ def _flush() -> None:
 
 
 def _fail(error: BaseException) -> NoReturn:
-    say(str(error), hooks.uncontrolled())
+    say(str(error), gaps.listed())
     _flush()
     _exit(1 if isinstance(error, ReplayMismatch) else 2)  # An exit handler has no other way to set the status.

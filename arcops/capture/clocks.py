@@ -3,55 +3,24 @@
 import asyncio
 import math
 import threading
-import weakref
-from collections import Counter
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from arcops.capture.place import Place, StandIn, stands_in
-from arcops.entropy import calls, derived, system
+from arcops.entropy import calls, system
 from arcops.entropy.question import Question
-from arcops.entropy.session import Session
+from arcops.tape.format import Notes
 
 STAND_INS: dict[str, StandIn] = {}
 
-_STEADY_READS = 8
-_DOUBLINGS_MAX = 10
 _TRUE_SLEEP_S = 1.0
 _UPTIME = timedelta(seconds=1000)  # Code that starts from `last = 0` expects the first reading to be well past it.
-
-
-@dataclass
-class _Habits:
-    """What one lane has done with the closed clock."""
-
-    reads_since_sleep: Counter[str] = field(default_factory=Counter)
-    slept_s: float = 0.0
-
-
-_habits: weakref.WeakKeyDictionary[Session, dict[str, _Habits]] = weakref.WeakKeyDictionary()
-
-
-def _habits_of(session: Session, question: Question) -> _Habits:
-    return _habits.setdefault(session, {}).setdefault(question.lane.path, _Habits())
-
-
-def _closed_elapsed(session: Session, question: Question) -> timedelta:
-    """A loop that polls may wait where capture cannot see, so a site that is read over and over speeds up."""
-    reads = _habits_of(session, question).reads_since_sleep
-    reads[question.site] += 1
-    elapsed = question.lane.elapsed
-    question.lane.elapsed += derived.CLOCK_TICK * (
-        1 << min(max(0, reads[question.site] - _STEADY_READS), _DOUBLINGS_MAX)
-    )
-    return elapsed
 
 
 def _moment(place: Place) -> datetime:
     """With the local offset, so that a naive time replays the same in any zone."""
     session, question = place.session, place.ask("clock")
-    now = session.clock_start + _closed_elapsed(session, question) if question.closed else system.utc_now()
+    now = question.closed.now(question.within, question.site) if question.closed else system.utc_now()
     return session.draw(question, now.astimezone)
 
 
@@ -86,8 +55,9 @@ def _seconds(place: Place, *args: Any) -> Any:
     session, question = place.session, place.ask("clock")
     if not question.closed:
         return session.draw(question, lambda: place.original(*args))
-    origin = timedelta(seconds=session.clock_start.timestamp()) if place.name.startswith("time.time") else _UPTIME
-    reading = origin + _closed_elapsed(session, question)
+    start = question.closed.clock_start
+    origin = timedelta(seconds=start.timestamp()) if place.name.startswith("time.time") else _UPTIME
+    reading = origin + (question.closed.now(question.within, question.site) - start)
     whole_ns = reading // timedelta(microseconds=1) * 1000
     return session.draw(question, lambda: whole_ns if place.name.endswith("_ns") else reading.total_seconds())
 
@@ -126,15 +96,13 @@ async def sleep(place: Place, delay: float, result: Any = None) -> Any:
 
 def _ask_sleep(place: Place, seconds: float) -> tuple[Question, float]:
     """Replay insists on neither the length nor the number of sleeps: loops poll for as long as it takes."""
-    question = place.ask("clock", optional=True, sleep=float(seconds))
+    question = place.ask("clock", None, Notes(optional=True, sleep=float(seconds)))
     if not question.closed:
         return question, seconds
-    habits = _habits_of(place.session, question)
-    habits.reads_since_sleep.clear()
-    question.lane.elapsed += timedelta(seconds=float(seconds))
+    question.closed.sleep(question.within, seconds)
     # Short sleeps decide races, and those belong to `arrival`. Skipping them would credit the clock with its effect.
-    wait_s = min(seconds, _TRUE_SLEEP_S - habits.slept_s) if _has_company() else 0.0
-    habits.slept_s += wait_s
+    wait_s = min(seconds, _TRUE_SLEEP_S - question.within.slept_s) if _has_company() else 0.0
+    question.within.slept_s += wait_s
     return question, max(0.0, wait_s)
 
 

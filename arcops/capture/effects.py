@@ -11,6 +11,7 @@ from arcops.entropy import calls
 from arcops.entropy.question import Question
 from arcops.entropy.session import JsonText, Session, ambient
 from arcops.errors import ArcopsError
+from arcops.tape.format import Notes
 from arcops.tape.values import to_text
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -31,7 +32,7 @@ def effect(function: _F) -> _F:
         request: dict[str, Any] = {"args": [described(value) for value in args]}
         if kwargs:
             request["kwargs"] = {name: described(value) for name, value in kwargs.items()}
-        return session.ask("reply", site, JsonText(to_text(request)), writes=True)
+        return session.ask("reply", site, JsonText(to_text(request)), Notes(writes=True))
 
     def marked(*args: Any, **kwargs: Any) -> Any:
         if (session := ambient()) is None:

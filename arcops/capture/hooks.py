@@ -9,8 +9,15 @@ from types import ModuleType
 
 from arcops.capture import gaps, importing, queues, runtime, watch
 from arcops.capture.ownership import OWN_CODE
+from arcops.tape.format import NATIVE_CLIENT
 
-_ADAPTERS = {"httpx": "for_httpx", "httpx2": "for_httpx", "aiohttp": "for_aiohttp", "http.client": "for_http_client"}
+_ADAPTERS = {
+    "httpx": "for_httpx",
+    "httpx2": "for_httpx",
+    "aiohttp": "for_aiohttp",
+    "http.client": "for_http_client",
+    "botocore.auth": "signing",
+}
 _NATIVE_CLIENTS = ("grpc", "pycurl", "curl_cffi", "primp", "psycopg", "psycopg2", "zmq", "confluent_kafka", "uvloop")
 
 
@@ -21,12 +28,6 @@ def install(roots: Sequence[Path], include: Sequence[str] = ()) -> None:
     importing.rewrite_loaded()
 
 
-def uncontrolled() -> list[str]:
-    """What this process has done so far that a tape cannot hold, a sentence for each."""
-    importing.note_native_modules()
-    return gaps.listed()
-
-
 def drew_on_import() -> bool:
     return runtime.drew_on_import
 
@@ -35,7 +36,7 @@ def unload_own_modules() -> None:
     """So that a run can import them again, and what they draw on import becomes part of it. Libraries stay warm."""
     for name, _, _ in list(importing.own_modules((".py",))):
         del sys.modules[name]
-    gaps.clear()
+    gaps.clear(but=NATIVE_CLIENT)
 
 
 @functools.cache
@@ -43,7 +44,8 @@ def _install_once() -> None:
     importing.rewrite_on_import()
     clients = dict.fromkeys(_NATIVE_CLIENTS, _note_native) | dict.fromkeys(_ADAPTERS, _adapt)
     importing.when_imported(clients | {"queue": queues.install})
-    sys.addaudithook(watch.on_event)
+    watch.install()
+    gaps.before_listing.append(importing.note_native_modules)
 
 
 def _adapt(name: str, module: ModuleType) -> None:
@@ -51,4 +53,4 @@ def _adapt(name: str, module: ModuleType) -> None:
 
 
 def _note_native(name: str, _: ModuleType) -> None:
-    gaps.note(f"native code in {name}, whose connections are neither recorded nor blocked")
+    gaps.note(f"{NATIVE_CLIENT}{name}, whose connections are neither recorded nor blocked")

@@ -11,12 +11,12 @@ from typing import Any, Self
 from arcops.capture import gaps, hooks, importing, stalls, watch
 from arcops.capture.rewrite import Finish
 from arcops.capture.setups import placeholder_keys
-from arcops.entropy import lanes
+from arcops.entropy import scopes
 from arcops.entropy.lifecycle import new_header, running
 from arcops.entropy.question import Question
 from arcops.entropy.replayer import Replayer
 from arcops.entropy.session import Session
-from arcops.entropy.sources import Closure
+from arcops.entropy.sources import RunSettings
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.tape.format import Draw
 from arcops.tape.reader import read_tape
@@ -51,7 +51,7 @@ class Options:
 
 
 def prepare(root: Path, include: _Names = (), finish_for: Callable[[ModuleType], Finish | None] | None = None) -> None:
-    if watch.only_these is None and lanes.process_lane is None:
+    if watch.only_these is None and scopes.process_scope is None:
         watch.only_these = []
     hooks.install([root], [include] if isinstance(include, str) else list(include))
     if finish_for is not None:
@@ -70,20 +70,23 @@ class MarkedRun:
         mode = mode or options.record_mode
         if mode == "none" and not tape.exists():
             raise ArcopsError(f"There is no tape at {tape}, and the record mode is none. Pass --arcops-record=once.")
-        closure = Closure.from_arguments(options.close, options.seed, name)
+        settings = RunSettings.from_arguments(options.close, options.seed, name)
         self._replayer = None
         if mode != "all" and tape.exists():
             recorded = read_tape(tape)
             self._replayer = (_Extender if mode == "new_episodes" else _TestReplayer)(recorded, ignore=options.ignore)
             self._replayer.offline = mode != "new_episodes"
+            settings = dataclasses.replace(settings, tape_version=recorded.header["version"])
             if mode != "new_episodes":
-                closure = Closure.from_header(recorded.header)
+                settings = RunSettings.from_header(recorded.header)
                 self._lend_keys(placeholder_keys(recorded))
         self._unfinished = tape.with_name(f"{tape.stem}.failed{tape.suffix}")
         self._writer = None
         if not isinstance(self._replayer, _TestReplayer):
-            self._writer = TapeWriter(self._unfinished, new_header(closure, agent=name), overwrite=True)
-        self._session = Session(closure, sink=self._keep if self._writer else None, supplier=self._replayer)
+            self._writer = TapeWriter(self._unfinished, new_header(settings, agent=name), overwrite=True)
+        self._session = Session(
+            settings, [self._replayer] if self._replayer else [], sink=self._keep if self._writer else None
+        )
         if watch.only_these is not None:
             watch.only_these.append(self._session)
             self._stack.callback(watch.only_these.remove, self._session)
@@ -126,7 +129,7 @@ class MarkedRun:
             if passed:  # Otherwise the test has said what went wrong.
                 raise
         finally:
-            self.notices += [f"not controlled: {what}" for what in hooks.uncontrolled()]
+            self.notices += [f"not controlled: {what}" for what in gaps.listed()]
             gaps.clear()
         if self._replayer is not None:
             self.notices += [f"ignore={rule!r} applied {n} times" for rule, n in self._replayer.ignored.items() if n]
@@ -152,9 +155,9 @@ class _Extender(Replayer):
 
     went_live = False
 
-    def supply(self, question: Question) -> Draw | None:
+    def answer(self, question: Question) -> Draw | None:
         try:
-            return super().supply(question)
+            return super().answer(question)
         except ReplayMismatch:
             self.went_live = True
             self.stop()  # The recorded order of completion no longer applies.
@@ -163,7 +166,9 @@ class _Extender(Replayer):
     def _same_call_elsewhere(self, question: Question) -> Draw | None:
         """A call that is inserted shifts those after it."""
         with self._lock:
-            calls = (draw for draw in self._unused.values() if draw.site == question.site and "seconds" in draw.notes)
+            calls = (
+                draw for draw in self._unused.values() if draw.site == question.site and draw.notes.seconds is not None
+            )
             draw = next((draw for draw in calls if self._answers(draw, question)), None)
             return None if draw is None else self._take(draw)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from arcops.capture import gaps
 from arcops.capture.place import Place, StandIn, described, stands_in
-from arcops.entropy import derived, lanes
+from arcops.entropy import scopes
 from arcops.entropy.door import door_for
 from arcops.errors import ArcopsError
 from arcops.tape.redaction import redact
@@ -88,8 +88,8 @@ def is_work(item: Any) -> bool:
 
 def start_key(work: Any) -> list[int]:
     """Tasks and pool jobs sort by when they were started. Other futures sort by the list that they first came in."""
-    lane = lanes.lane_of(work)
-    return [0, *lane.position] if lane is not None else [1, _listed_at.get(work, -1) if is_work(work) else -1]
+    scope = scopes.scope_of(work)
+    return [0, *scope.position] if scope is not None else [1, _listed_at.get(work, -1) if is_work(work) else -1]
 
 
 def in_start_order(work: Iterable[Any]) -> list[Any]:
@@ -116,7 +116,7 @@ def _ranked(place: Place, names: list[str], entries: list[Any]) -> list[Any]:
     question = place.ask("order")
     order = sorted(names) if question.closed else names
     if question.closed:
-        order = [order[at] for at in derived.closed_order(place.session.closure, place.site, order)]
+        order = [order[at] for at in question.closed.order(place.site, order)]
     ranks = {name: rank for rank, name in enumerate(place.session.draw(question, lambda: order))}
     ranked = sorted(range(len(names)), key=lambda at: (ranks.get(names[at], len(ranks)), names[at]))
     return [entries[at] for at in ranked]

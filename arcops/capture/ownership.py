@@ -11,7 +11,9 @@ from arcops.entropy.question import short_path
 from arcops.errors import ArcopsError
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "__pypackages__")
-_NEVER = (Path(__file__).resolve().parents[1], Path(os.__file__).resolve().parent)
+_NEVER = tuple(
+    os.path.join(folder, "") for folder in (Path(__file__).resolve().parents[1], Path(os.__file__).resolve().parent)
+)
 
 
 class OwnCode:
@@ -41,16 +43,20 @@ class OwnCode:
     def place(self) -> str | None:
         """The file and line where the user's code made the call that is now running, if it is on this stack."""
         frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame.f_code.co_filename not in self.files:
+        while frame is not None and not self._is_own(frame.f_code.co_filename):
             frame = frame.f_back
         return None if frame is None else f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+    def _is_own(self, file: str) -> bool:
+        """A door agent is not captured, so no file was listed for it."""
+        return file in self.files if self.files else not (file.startswith("<") or is_library(file))
 
 
 @functools.cache
 def is_library(file: str) -> bool:
     if any(folder in file and folder in PurePath(file).parts for folder in _LIBRARY_FOLDERS):
         return True
-    return any(Path(file).resolve().is_relative_to(folder) for folder in _NEVER)
+    return os.path.realpath(file).startswith(_NEVER)
 
 
 OWN_CODE = OwnCode()

@@ -8,6 +8,7 @@ from arcops.capture.ownership import OWN_CODE
 from arcops.entropy.question import Question
 from arcops.entropy.session import Session
 from arcops.lint.sources import expand
+from arcops.tape.format import NO_NOTES, Notes
 from arcops.tape.values import Unencodable, encode
 
 StandIn = Callable[..., Any]  # Takes the Place, then the original's arguments.
@@ -23,8 +24,8 @@ class Place(NamedTuple):
     def leaf(self) -> str:
         return self.name.rpartition(".")[2]
 
-    def ask(self, source: str, request: Any = None, **notes: Any) -> Question:
-        question = self.session.ask(source, self.site, request, **notes)
+    def ask(self, source: str, request: Any = None, notes: Notes = NO_NOTES) -> Question:
+        question = self.session.ask(source, self.site, request, notes)
         question.at = OWN_CODE.place() or question.at  # A library may be the one that calls a default_factory.
         return question
 

@@ -25,6 +25,7 @@ class Program:
             is_source = os.path.isfile(self._name) and not self._name.endswith((".zip", ".pyz"))
             self._folder = os.path.dirname(os.path.realpath(self._name)) if is_source else os.path.abspath(self._name)
             self._kind = "script" if is_source else "folder"
+        self.module = self._name if self._kind == "-m" else Path(self._name).stem if self._kind == "script" else ""
         self.roots = [Path.cwd(), Path(self._folder)]
 
     def enter(self, modules_at_start: list[str]) -> None:

@@ -1,6 +1,6 @@
-"""An item that the program puts on a queue carries a lane, as a pool's job does.
+"""An item that the program puts on a queue carries a scope, as a pool's job does.
 
-Which worker takes which item is a race. With the lane, what is drawn for an item does not depend on who won.
+Which worker takes which item is a race. With the scope, what is drawn for an item does not depend on who won.
 """
 
 import asyncio
@@ -13,10 +13,10 @@ from typing import Any
 
 from arcops.capture.ownership import OWN_CODE
 from arcops.capture.watch import capturing
-from arcops.entropy import lanes
+from arcops.entropy import scopes
 
-_LANES_ATTRIBUTE = "_arcops_lanes"
-_DEPTH_MAX = 16  # Threads that answer each other's items would otherwise nest their lanes without end.
+_SCOPES_ATTRIBUTE = "_arcops_scopes"
+_DEPTH_MAX = 16  # Threads that answer each other's items would otherwise nest their scopes without end.
 
 
 def install(_: str, module: ModuleType) -> None:
@@ -28,30 +28,30 @@ def install(_: str, module: ModuleType) -> None:
 
 def _put(queue: Any, original: Callable[[Any, Any], None], item: Any) -> None:
     original(queue, item)
-    if (session := capturing()) is not None and len(session.lane().position) < _DEPTH_MAX and _is_own_call():
-        waiting = vars(queue).setdefault(_LANES_ATTRIBUTE, {})
-        waiting.setdefault(id(item), deque()).append(session.lane().spawn("item"))
+    if (session := capturing()) is not None and len(session.scope().position) < _DEPTH_MAX and _is_own_call():
+        waiting = vars(queue).setdefault(_SCOPES_ATTRIBUTE, {})
+        waiting.setdefault(id(item), deque()).append(session.scope().spawn("item"))
 
 
 def _get(queue: Any, original: Callable[[Any], Any]) -> Any:
     item = original(queue)
-    waiting = vars(queue).get(_LANES_ATTRIBUTE, {})
+    waiting = vars(queue).get(_SCOPES_ATTRIBUTE, {})
     if id(item) in waiting:
-        lane = waiting[id(item)].popleft()
+        scope = waiting[id(item)].popleft()
         if not waiting[id(item)]:
             del waiting[id(item)]
-        _take_up(lane)
+        _take_up(scope)
     return item
 
 
-def _take_up(lane: lanes.Lane) -> None:
+def _take_up(scope: scopes.Scope) -> None:
     """The run's own thread and its tasks collect results, and go on with their own work afterwards."""
     session = capturing()
-    if session is not lane.owner or session is None or asyncio._get_running_loop() is not None:
+    if session is not scope.owner or session is None or asyncio._get_running_loop() is not None:
         return
-    if (worker := session.lane()) is not session.root:
-        lane.job, lane.elapsed = worker.job, max(lane.elapsed, worker.elapsed)
-        lanes.Entered(lane).__enter__()  # Until the next item, or the end of the thread or job.
+    if (worker := session.scope()) is not session.root:
+        scope.job, scope.elapsed = worker.job, max(scope.elapsed, worker.elapsed)
+        scopes.Entered(scope).__enter__()  # Until the next item, or the end of the thread or job.
 
 
 def _is_own_call() -> bool:

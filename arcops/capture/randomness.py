@@ -6,7 +6,7 @@ from collections.abc import Callable, MutableSequence
 from typing import Any
 
 from arcops.capture.place import Place, StandIn, described, stands_in
-from arcops.entropy import derived, system
+from arcops.entropy import system
 from arcops.entropy.rng import DoorRandom
 from arcops.entropy.session import JsonText
 from arcops.lint.sources import RNG_METHODS
@@ -34,12 +34,12 @@ _FROM_A_GENERATOR: dict[str, Any] = {
 }
 
 
-def _take(place: Place, source: Any, request: list[Any], use: _Use, seeded: _Use = system.seeded_rng) -> Any:
+def _take(place: Place, source: Any, request: list[Any], use: _Use) -> Any:
     """The true generator is always used, so that its state moves as it would have and its errors are its own."""
     value = use(source)
     question = place.ask("rng", JsonText(to_text([described(part) for part in request])))
     if question.closed:
-        value = use(seeded(derived.derived_seed(place.session.closure, question.key)))
+        value = use(question.closed.rng(question.key))
     return place.session.draw(question, lambda: value)
 
 
@@ -85,7 +85,7 @@ def _system_random(place: Place, *args: Any) -> Any:
 
 def _system_draw(place: Place, name: str, *args: Any, **kwargs: Any) -> Any:
     source = place.original()
-    in_run = not place.session.finished and not place.session.lane().inside
+    in_run = not place.session.finished and not place.session.scope().inside
     return getattr(_Random(functools.partial(_take, place, source)) if in_run else source, name)(*args, **kwargs)
 
 
@@ -105,6 +105,6 @@ def _uuid(place: Place, *args: Any, **kwargs: Any) -> Any:
     identity = place.original(*args, **kwargs)
     cls = type(identity)
     if question.closed:
-        digits = derived.derived_id(session.closure, session.input_text, question.key).hex
+        digits = question.closed.id(question.key, session.input_text).hex
         identity = cls(digits[:12] + identity.hex[12] + digits[13:])  # That digit is the version.
     return cls(session.draw(question, lambda: str(identity)))

@@ -14,7 +14,7 @@ from arcops.entropy.session import Session, ambient
 _STAND_INS: dict[str, StandIn] = clocks.STAND_INS | randomness.STAND_INS | orders.STAND_INS | waits.STAND_INS
 # Time-outs need no draw: a call that one cancelled is replayed as never finishing.
 _REPRODUCED = ("asyncio.wait_for", "asyncio.timeout", "asyncio.timeout_at")
-_SERVER_LANE = "/~serve_forever#"
+_SERVER_SCOPE = "/~serve_forever#"
 _AT_IMPORT = "made on import, before the run began"
 
 drew_on_import = False
@@ -66,7 +66,7 @@ def ordered_if_set(items: Any, site: str) -> Any:
 def _session() -> Session | None:
     """A server inside the program is usually a mock. Replay never calls it, so its draws would be left over."""
     session = capturing()
-    if session is not None and _SERVER_LANE in session.lane().path:
+    if session is not None and _SERVER_SCOPE in session.scope().path:
         gaps.note("what the program's own server drew while it answered")
         return None
     return session

@@ -2,47 +2,56 @@
 
 import contextlib
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from arcops.capture import hooks
+from arcops.capture import gaps
 from arcops.capture.notices import say
+from arcops.entropy.answerers import Reuse
 from arcops.entropy.lifecycle import new_header, running
 from arcops.entropy.replayer import Replayer
-from arcops.entropy.reuse import ReuseStore
 from arcops.entropy.session import Session
-from arcops.entropy.sources import Closure, Selection, unknown_name_message
+from arcops.entropy.sources import RunSettings, Selection, unknown_name_message
 from arcops.errors import RECORD_AGAIN, ReplayMismatch
+from arcops.stats.wording import counted, joined
 from arcops.tape.difference import Difference
 from arcops.tape.format import Draw, Tape
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import key_variables
 from arcops.tape.writer import TapeWriter
 
+_AWS_LOGIN = re.compile(r"http\.(169\.254\.|sts\.|portal\.sso\.|oidc\.)")
 _PLACEHOLDER_KEY = "sk-arcops-replay-000000000000"
 
 
 @contextlib.contextmanager
 def record(options: dict[str, Any]) -> Iterator[Session]:
-    closure = Closure(Selection.of(options["close"]), options["seed"], guidelines=options.get("guidelines", ""))
-    writer = TapeWriter(options["tape"], new_header(closure), overwrite=options["overwrite"])
+    settings = RunSettings(Selection.of(options["close"]), options["seed"], guidelines=options.get("guidelines", ""))
+    writer = TapeWriter(options["tape"], new_header(settings), overwrite=options["overwrite"])
     counts: Counter[str] = Counter()
+    left_open: dict[str, None] = {}
 
     def sink(draw: Draw) -> None:
         counts[draw.source] += 1
         writer.append(draw)
+        if draw.notes.refused:
+            where = f"the {joined(draw.notes.refused)} at '{draw.site}'"
+            left_open[f"--close: {where} was not closed, because {draw.notes.left_open}."] = None
 
     def close(end: dict[str, Any] | None) -> None:
         writer.close(None if end is None else end | {"keys": key_variables()})
         if session.failure is None:
-            for name in closure.closed.unmatched(session.sites):
+            for name in settings.closed.unmatched(session.sites):
                 say(f"--close: {unknown_name_message(name, session.sites)}")
+            for sentence in left_open:
+                say(sentence)
             how = "Recorded" if end is not None else "Interrupted after recording"
             _summarise(f"{how} {_draws(counts)} on {options['tape']}.")
 
-    reuse = None if options["reuse"] is None else ReuseStore(os.path.abspath(options["reuse"]), closure.closed)
-    session = Session(closure, sink=sink, reuse=reuse)
+    folder = None if options["reuse"] is None else os.path.abspath(options["reuse"])
+    session = Session(settings, [Reuse(folder, settings.closed)] if folder else [], sink=sink, refusals=folder)
     with running(session, close):
         yield session
 
@@ -51,7 +60,7 @@ def record(options: dict[str, Any]) -> Iterator[Session]:
 def replay(options: dict[str, Any]) -> Iterator[Session]:
     tape = read_tape(options["tape"], partial=options["partial"])
     os.environ |= placeholder_keys(tape)
-    session = Session(Closure.from_header(tape.header), supplier=_ProgramReplayer(tape, ignore=options["ignore"]))
+    session = Session(RunSettings.from_header(tape.header), [_ProgramReplayer(tape, ignore=options["ignore"])])
     with running(session):
         yield session
 
@@ -60,6 +69,10 @@ def placeholder_keys(tape: Tape) -> dict[str, str]:
     """SDKs refuse to start without a key, so each that the recorded run had and this one lacks gets a stand-in."""
     names = (tape.end or {}).get("keys")
     names = key_variables(name for name in names if type(name) is str) if type(names) is list else []
+    sites = {draw.site for draw in tape.draws}
+    # botocore would go looking for a login, unless the tape shows how it came by one.
+    if "AWS_SECRET_ACCESS_KEY" in names or ("http.bedrock" in sites and not any(map(_AWS_LOGIN.match, sites))):
+        names += ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
     return {name: _PLACEHOLDER_KEY for name in names if name.isidentifier() and not os.environ.get(name)}
 
 
@@ -78,7 +91,9 @@ class _ProgramReplayer(Replayer):
                 f"when it was recorded. {RECORD_AGAIN}"
             )
         lines = [f"Replayed {_draws(Counter(draw.source for draw in self._tape.draws))} from {self._tape.path}."]
-        lines += [f"--ignore {rule} let {_count(count, 'difference')} through." for rule, count in self.ignored.items()]
+        lines += [
+            f"--ignore {rule} let {counted(count, 'difference')} through." for rule, count in self.ignored.items()
+        ]
         if "exit" in recorded and recorded.get("output") != end["output"]:
             before, after = Difference("", recorded.get("output"), end["output"]).shown()
             lines += ["Every draw matched, but the output differs:", f"  recorded: {before}", f"  this run: {after}"]
@@ -86,15 +101,11 @@ class _ProgramReplayer(Replayer):
 
 
 def _summarise(message: str) -> None:
-    uncontrolled = hooks.uncontrolled()
+    uncontrolled = gaps.listed()
     say(message if uncontrolled or "\n" in message else f"{message} Nothing was seen to escape.", uncontrolled)
 
 
 def _draws(counts: Counter[str]) -> str:
     names = {"serving": "model"}
     kinds = ", ".join(f"{count} {names.get(source, source)}" for source, count in sorted(counts.items()))
-    return _count(counts.total(), "draw") + (f" ({kinds})" if kinds else "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return counted(counts.total(), "draw") + (f" ({kinds})" if kinds else "")

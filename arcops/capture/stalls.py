@@ -17,7 +17,7 @@ def interrupting(session: Session) -> Iterator[None]:
         yield
         return
     # arcops: ignore[process] -- only says which thread to interrupt
-    over, stop, main = threading.Event(), session.supplier.stop, threading.get_ident()
+    over, main = threading.Event(), threading.get_ident()
 
     def interrupt(*_: object) -> None:
         if session.failure is not None and not over.is_set():
@@ -27,19 +27,16 @@ def interrupting(session: Session) -> Iterator[None]:
         while not over.wait(_GRACE_S):
             signal.pthread_kill(main, signal.SIGURG)  # Unlike the others, this signal does no harm if it comes late.
 
-    def on_stop() -> None:
-        stop()
-        if session.failure is None:
-            return
+    def on_failure() -> None:
         with contextlib.suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
             threading.Thread(target=insist, daemon=True).start()
 
     previous = signal.signal(signal.SIGURG, interrupt)
-    vars(session.supplier)["stop"] = on_stop
+    session.on_failure.append(on_failure)
     try:
         yield
     finally:
         over.set()
-        del vars(session.supplier)["stop"]
+        session.on_failure.remove(on_failure)
         if threading.get_ident() == main:
             signal.signal(signal.SIGURG, previous or signal.SIG_DFL)

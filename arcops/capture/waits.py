@@ -9,7 +9,7 @@ from typing import Any
 from arcops.capture import gaps
 from arcops.capture.orders import OrderedSet, in_start_order, is_work
 from arcops.capture.place import Place, StandIn, stands_in
-from arcops.entropy import calls, derived, lanes
+from arcops.entropy import calls, scopes
 from arcops.entropy.door import door_for
 from arcops.entropy.question import Question
 from arcops.errors import ReplayMismatch
@@ -44,10 +44,10 @@ def _started(place: Place, work: list[Any]) -> list[Any]:
     positions = {work[at]: at for at in waiting}
     # arcops: ignore[set-order] -- this native order is the draw that goes on the tape
     order = waiting if question.closed else [positions[item] for item in set(work) if item in positions]
-    own_lanes = {at: question.lane.spawn(place.leaf) for at in waiting}
+    own_scopes = {at: question.within.spawn(place.leaf) for at in waiting}
     tasks = list(work)
-    for at in dict.fromkeys([*filter(own_lanes.__contains__, place.session.draw(question, lambda: order)), *waiting]):
-        with lanes.Entered(own_lanes[at]):
+    for at in dict.fromkeys([*filter(own_scopes.__contains__, place.session.draw(question, lambda: order)), *waiting]):
+        with scopes.Entered(own_scopes[at]):
             tasks[at] = asyncio.ensure_future(work[at])
     return tasks
 
@@ -89,7 +89,7 @@ class _Wait:
         self.favourite = None
         if self.work and self.question.closed and return_when == futures.FIRST_COMPLETED:
             labels = [str(at) for at in range(len(self.work))]
-            self.favourite = self.work[derived.closed_order(place.session.closure, place.site, labels)[0]]
+            self.favourite = self.work[self.question.closed.order(place.site, labels)[0]]
 
     def positions(self, done: Iterable[Any]) -> list[int]:
         if self.favourite is not None and self.favourite.done():
@@ -108,7 +108,7 @@ class _Wait:
 
     def split(self, done: list[Any]) -> tuple[set[Any], set[Any]]:
         for item in done:
-            self.question.lane.join(item)
+            self.question.within.join(item)
         finished = OrderedSet(done)
         return finished, OrderedSet(item for item in self.work if item not in finished)
 

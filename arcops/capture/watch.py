@@ -1,5 +1,10 @@
-"""An audit hook that sees what goes round capture. In a replay it stops a connection before it is made."""
+"""An audit hook that sees what goes round the door.
 
+A connection that arcops cannot read is listed. It is stopped before it is made if it would take a replay live, or get
+round a budget or a stub.
+"""
+
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -7,9 +12,11 @@ from typing import Any
 
 from arcops.capture import gaps
 from arcops.capture.ownership import OWN_CODE
-from arcops.entropy import lanes
+from arcops.entropy import scopes
 from arcops.entropy.session import Session, ambient
-from arcops.errors import ReplayMismatch
+from arcops.errors import ArcopsError, ReplayMismatch
+from arcops.stats.wording import joined
+from arcops.tape.format import SUBPROCESS, UNREAD_CONNECTION
 
 _LOCAL_PLUMBING = ("multiprocessing.", "logging.")
 _ASK_ABOUT_THE_MACHINE = ("platform", "ctypes.util", "uuid")
@@ -22,18 +29,25 @@ _offline_parent: Session | None = None
 def capturing() -> Session | None:
     """The active run, unless this is the inside of a live call, which is recorded as a whole."""
     session = ambient()
-    if session is None or not session.observed or session.lane().inside:
+    if session is None or not session.observed or session.scope().inside:
         return None
     return session if only_these is None or session in only_these else None
 
 
-def on_event(event: str, args: tuple[Any, ...]) -> None:
+@functools.cache
+def install() -> None:
+    sys.addaudithook(_on_event)
+
+
+def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event in _WATCHED and (session := capturing() or _offline_parent) is not None:
         _WATCHED[event](session, args)
 
 
 def _on_connect(session: Session, args: tuple[Any, ...]) -> None:
     address = args[1]
+    if "socketpair" in sys._getframe(2).f_code.co_name:  # Windows makes an event loop's own pipe this way.
+        return
     if isinstance(address, tuple):
         _went_round(session, ":".join(map(str, address[:2])))
     elif address and not sys._getframe(2).f_globals.get("__name__", "").startswith(_LOCAL_PLUMBING):
@@ -43,15 +57,23 @@ def _on_connect(session: Session, args: tuple[Any, ...]) -> None:
 def _on_look_up(session: Session, args: tuple[Any, ...]) -> None:
     """With no network, the look-up would fail first and hide the connection that was to follow."""
     host, port = args[:2]
-    if host and port and session.supplier.offline:
+    if host and port and (session.offline or any(each.enforces for each in session.answerers)):
         _went_round(session, f"{os.fsdecode(host)}:{port}")
 
 
 def _went_round(session: Session, address: str) -> None:
-    if not session.supplier.offline:
-        gaps.note_here(f"a connection to {address}", "which is not recorded and which replay will block")
+    place, flags = OWN_CODE.place(), [each.enforces for each in session.answerers if each.enforces]
+    if flags and not session.offline:
+        session.fail(
+            ArcopsError(
+                f"Stopped at a connection to {address}{f' at {place}' if place else ''}: arcops cannot read it, so "
+                f"{joined(flags)} cannot be enforced on it. Make it through door.model or door.effect, or in a "
+                "function marked @arcops.effect; use a client that --capture reads; or leave the flag out."
+            )
+        )
+    if not session.offline:
+        gaps.note_here(f"{UNREAD_CONNECTION}{address}", "which is not recorded and which replay will block")
         return
-    place = OWN_CODE.place()
     session.fail(
         ReplayMismatch(
             f"Blocked a connection to {address}{f' at {place}' if place else ''}: it is not on the tape, and replay "
@@ -65,15 +87,15 @@ def _on_subprocess(_: Session, args: tuple[Any, ...]) -> None:
     while frame.f_back is not None and frame.f_globals.get("__name__") == "subprocess":
         frame = frame.f_back
     if frame.f_globals.get("__name__") not in _ASK_ABOUT_THE_MACHINE:
-        gaps.note_here(f"the subprocess {os.path.basename(os.fsdecode(args[0] or args[1]))}")
+        gaps.note_here(f"{SUBPROCESS}{os.path.basename(os.fsdecode(args[0] or args[1]))}")
 
 
 def _leave_run() -> None:
     """A forked child shares the tape's file, and its lines would break the parent's."""
     global _offline_parent
     if (session := ambient()) is not None:
-        _offline_parent = session if session.supplier.offline else None
-        lanes.leave()
+        _offline_parent = session if session.offline else None
+        scopes.leave()
 
 
 _WATCHED: dict[str, Callable[[Session, tuple[Any, ...]], None]] = {
@@ -83,7 +105,7 @@ _WATCHED: dict[str, Callable[[Session, tuple[Any, ...]], None]] = {
     "subprocess.Popen": _on_subprocess,
     "os.exec": _on_subprocess,
     "os.posix_spawn": _on_subprocess,
-    "os.system": lambda *_: gaps.note_here("a shell command"),
+    "os.system": lambda *_: gaps.note_here(f"{SUBPROCESS}of a shell command"),
     "os.fork": lambda *_: gaps.note_here("a forked process"),
     "builtins.input": lambda *_: gaps.note_here(gaps.STANDARD_INPUT),
 }

@@ -39,6 +39,7 @@ _DIFF_EXAMPLE = "arcops diff monday.tape tuesday.tape"
 
 
 def _diff_options(parser: argparse.ArgumentParser) -> None:
+    options.add_decision_option(parser)
     parser.add_argument("a", metavar="A", help="a tape")
     parser.add_argument("b", metavar="B", help="a tape of another run")
     parser.add_argument("--full", action="store_true", help="list the later changes too, not only the first few")
@@ -48,7 +49,7 @@ def _diff_options(parser: argparse.ArgumentParser) -> None:
 def _diff(args: argparse.Namespace) -> int:
     from arcops.debug.diff import diff
 
-    result = diff(args.a, args.b)
+    result = diff(args.a, args.b, decision=args.decision)
     options.emit(result, args)
     return 0 if result.same else 1
 
@@ -72,6 +73,7 @@ def _blame_options(parser: argparse.ArgumentParser) -> None:
     add("a", metavar="A", help="a tape")
     add("b", metavar="B", help="a tape of the same input that ended differently")
     options.add_agent_arguments(parser)
+    options.add_decision_option(parser)
     add("--step", metavar="NAME", help="explain the decisions up to this one only")
     live_help = "make up to N live calls, for requests on neither tape and to rule out the endpoint's own noise"
     add("--live", type=options.at_least(1), default=0, metavar="N", help=live_help)
@@ -94,10 +96,11 @@ def _blame(args: argparse.Namespace) -> int:
         live=args.live,
         allow_writes=args.allow_writes,
         max_reruns=args.max_reruns,
+        decision=args.decision,
         timeout_s=args.timeout,
     )
     options.emit(result, args)
-    return 0 if result.flip is None else 1
+    return 0 if result.flip is None and not result.not_measured else 1
 
 
 BLAME = options.Command(_BLAME_HELP, _BLAME_EXAMPLE, _blame_options, _blame)
@@ -132,14 +135,14 @@ def _fork_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _fork(args: argparse.Namespace) -> int:
-    from arcops.debug.forcing import position_of, typed_value
+    from arcops.debug.forcing import draw_named, typed_value
     from arcops.debug.fork import fork
     from arcops.tape.reader import read_tape
 
     agent, force = options.agent_from(args), ...
     if args.force is not None:
         parent = read_tape(args.file, partial=True)
-        force = typed_value(parent.draws[position_of(parent, args.at)], args.force)
+        force = typed_value(parent.draws[draw_named(parent, args.at)], args.force)
     result = fork(
         args.file,
         agent,

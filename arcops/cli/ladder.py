@@ -10,15 +10,15 @@ from arcops.errors import ArcopsError
 from arcops.examples.shop import INPUTS
 from arcops.ladder import api
 from arcops.ladder.advice import any_finished
+from arcops.ladder.folder import Folder
 from arcops.ladder.plan import DEFAULT_ORDER, Plan, plan_variants
 from arcops.ladder.result import LadderResult
-from arcops.ladder.workspace import Workspace
 from arcops.models.environment import environment_of
 from arcops.printable import printable
-from arcops.runner.executors import executor_from
+from arcops.runner.jobs import executor_from
 from arcops.runner.targets import Target
 from arcops.runner.tasks import load_inputs
-from arcops.stats.wording import counted
+from arcops.stats.wording import counted, joined
 
 _LADDER_HELP = """Close an agent's sources of nondeterminism in order, and measure what each one costs.
 
@@ -38,6 +38,7 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=count(1), metavar="N", help="use only the first N inputs")
     add("--runs", type=count(2), default=api.RUNS_DEFAULT, metavar="N", help="runs an input at each rung (default: 40)")
     options.add_agent_options(parser)
+    options.add_decision_option(parser)
     add = parser.add_argument_group("what to close").add_argument
     order_help = f"layers, sources or sites, one a rung; a+b closes two at once (default: {','.join(DEFAULT_ORDER)})"
     add("--order", type=options.names, action="extend", metavar="NAMES", help=order_help)
@@ -54,7 +55,12 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
     options.add_stub_options(parser)
     endpoint.add_endpoint_options(parser, required=False)
     add = parser.add_argument
-    add("--fail-under", type=options.fraction, metavar="FRACTION", help="exit 1 if agreement, all open, is less")
+    add(
+        "--fail-under",
+        type=options.fraction,
+        metavar="FRACTION",
+        help="exit 1 if agreement is less, or anything was not measured",
+    )
     add("--out", metavar="FOLDER", help="for the work, result and tapes (default: a new folder in .arcops)")
     add("--fresh", action="store_true", help="start anew, rather than resume an unfinished ladder")
     add("--overwrite", action="store_true", help="replace the ladder in --out")
@@ -77,7 +83,10 @@ def _ladder(args: argparse.Namespace) -> int:
         )
     options.emit(result, args)
     passed = _passes_gate(result, args.fail_under)
-    return int(bool(result.leaks) or not (passed and result.complete and any_finished(result)))
+    return int(
+        bool(result.leaks)
+        or not (passed and result.complete and any_finished(result) and result.rungs[0].agreement.decisions.n)
+    )
 
 
 def _plan(args: argparse.Namespace) -> Plan:
@@ -100,14 +109,15 @@ def _plan(args: argparse.Namespace) -> Plan:
         stub_writes=args.stub_writes,
         stubs=dict(args.stub),
         environment=environment_of(client) if client else {},
+        decision=args.decision,
     )
 
 
-def _announce(plan: Plan, workspace: Workspace, done: int) -> None:
+def _announce(plan: Plan, folder: Folder, done: int) -> None:
     size = f"{counted(len(plan.inputs), 'input')} x {plan.runs:,} runs x {len(plan.variants)} sets of closed sources"
     lines = [f"Running {plan.target.spec} {plan.total - done:,} times ({size})."]
     if done:
-        lines.append(f"Resuming {workspace.folder}, which has {counted(done, 'finished run')}. --fresh starts anew.")
+        lines.append(f"Resuming {folder.path}, which has {counted(done, 'finished run')}. --fresh starts anew.")
     if plan.target.spec != _REFERENCE_AGENT:
         stubbed = "Calls marked as writing are stubbed; any other" if plan.stub_writes else "Every"
         remedy = "" if plan.stub_writes else " Press Ctrl-C and add --stub-writes to skip the calls marked as writing."
@@ -116,6 +126,10 @@ def _announce(plan: Plan, workspace: Workspace, done: int) -> None:
 
 
 def _passes_gate(result: LadderResult, least: float | None) -> bool:
+    if least is not None and result.not_measured:
+        what = joined([gap.what for gap in result.not_measured])
+        print(printable(f"arcops ladder: the gate fails, because this was not measured: {what}."), file=sys.stderr)
+        return False
     agreement = result.rungs[0].agreement.decisions.estimate
     if least is not None and agreement < least:
         print(f"arcops ladder: agreement on decisions is {agreement:.4f}, under {least:g}.", file=sys.stderr)

@@ -101,6 +101,11 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_decision_option(parser: argparse.ArgumentParser) -> None:
+    explained = "finds decisions that the model writes as text in a notation of your own, such as 'DO: (\\w+)'"
+    parser.add_argument("--decision", metavar="REGEX", help=explained)
+
+
 def add_effort_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--jobs", type=at_least(1), default=1, metavar="N", help="runs at once (default: 1)")

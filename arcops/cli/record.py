@@ -34,10 +34,10 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from arcops.entropy.sources import Closure
+    from arcops.entropy.sources import RunSettings
     from arcops.guidelines.store import Guidelines
 
-    closed = Closure.from_arguments(args.close, args.seed).closed
+    closed = RunSettings.from_arguments(args.close, args.seed).closed
     argument = {name: getattr(args, name) for name in ("tape", "overwrite", "close", "seed", "reuse")}
     if args.guidelines:
         argument["guidelines"] = Guidelines(args.guidelines).text

@@ -320,7 +320,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from arcops.runner.executors import executor_from
+    from arcops.runner.jobs import executor_from
     from arcops.studies.evaluate import evaluate_guidelines
 
     shared = ("held_out", "scorer", "runs", "capture", "include", "threshold", "jobs", "out", "overwrite")

@@ -64,7 +64,7 @@ def _repeat_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _repeat(args: argparse.Namespace) -> int:
-    from arcops.runner.executors import executor_from
+    from arcops.runner.jobs import executor_from
     from arcops.studies.repeat import repeat
 
     try:

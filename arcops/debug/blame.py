@@ -7,25 +7,29 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from arcops.debug.blame_verdict import NOISE_NOTE, SHORT_NOTE, blame_verdict, call_id_notes, unresolved_note
+from arcops.debug.blame_verdict import MAYBE_THE_MODEL, SHORT_NOTE, blame_verdict, unresolved_note
 from arcops.debug.candidates import HASH_SEED, Candidates
 from arcops.debug.goal import Goal
 from arcops.debug.phrases import listed, rerun_mismatch
 from arcops.debug.readable import TapePath, canonical, conditions_of, place_of, value_of
-from arcops.debug.reruns import Rerun
+from arcops.debug.reruns import Mixed, Replayed, Rerun
 from arcops.debug.results import BlamedDraw, BlameResult, Sampling
-from arcops.debug.sampling import Sampler, Stopped, Tally
-from arcops.debug.search import Outcome, Search, Taken
+from arcops.debug.sampling import Hits, Sampler, Stopped
+from arcops.debug.search import Search, Taken, Tested
 from arcops.debug.subject import Agent, Subject
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.progress import Progress
 from arcops.runner.worker import RunLost
 from arcops.tape.format import Tape
 from arcops.tape.reader import read_tape
+from arcops.traces.trace import trace_of, unseen_in
+from arcops.wire.recorded import is_model_call
 from arcops.wire.shapes import Json
 
 RERUNS_MAX_DEFAULT = 1000
 TIMEOUT_S_DEFAULT = 300.0
+# A coin that goes round the door can mimic any one rerun. It passes this many more of each side once in 4,096 times.
+_CONFIRMATIONS = 6
 _GOES_ROUND = "so something goes round the door. Find it with `arcops lint`, and record both runs again."
 
 
@@ -40,12 +44,14 @@ def blame(
     allow_writes: bool = False,
     max_reruns: int = RERUNS_MAX_DEFAULT,
     timeout_s: float = TIMEOUT_S_DEFAULT,
+    decision: str | None = None,
 ) -> BlameResult:
     """Find the smallest set of draws which, taken from tape `b`, turns the decisions on tape `a` into those on `b`.
 
     `agent` is a function that takes the door, a "file.py:function", or a command as a list. `args` default to the
     tapes' input. With `step`, only the decisions up to that one count. `live` is a budget of calls for requests that
-    are on neither tape; a call that writes also needs `allow_writes`. Raises ReplayMismatch if a tape does not replay.
+    are on neither tape; a call that writes also needs `allow_writes`. `decision` is as for `diff`.
+    Raises ReplayMismatch if a tape does not replay.
     """
     for name, count, least in (("live", live, 0), ("max_reruns", max_reruns, 1)):
         if type(count) is not int or count < least:
@@ -56,7 +62,9 @@ def blame(
     if canonical(tapes[0].header.get("input")) != canonical(tapes[1].header.get("input")):
         raise ArcopsError(f"{a} and {b} had different inputs, which no draw explains. Compare them with `arcops diff`.")
     with Subject(agent, args, tapes[0], timeout_s) as subject, Progress("reruns, at most", max_reruns) as progress:
-        inquiry = _Inquiry(*tapes, subject, progress, step, allow_writes, max_reruns)
+        order = {"step": step, "decision": decision, "allow_writes": allow_writes, "printed": True}
+        inquiry = _Inquiry(*tapes, subject, progress, order, max_reruns)
+        subject.warn_of_unmarked_tools(tapes[1])
         try:
             return inquiry.result(live)
         except KeyboardInterrupt:
@@ -64,13 +72,12 @@ def blame(
 
 
 class _Inquiry:
-    def __init__(
-        self, a: Tape, b: Tape, subject: Subject, progress: Progress, step: str | None, allow_writes: bool, limit: int
-    ) -> None:
+    def __init__(self, a: Tape, b: Tape, subject: Subject, progress: Progress, order: Json, limit: int) -> None:
         self._a, self._b, self._subject, self._progress, self._limit = a, b, subject, progress, limit
-        paths = [os.path.abspath(tape.path) for tape in (a, b)]
-        self._order: Json = {"experiment": "mix", "tapes": paths, "step": step, "allow_writes": allow_writes}
-        self._goal, self._candidates = Goal(a, b, step), Candidates(a, b)
+        self._order: Json = order | {"tapes": [os.path.abspath(tape.path) for tape in (a, b)]}
+        self._goal, self._candidates = Goal(a, b, order["step"], order["decision"], printed=True), Candidates(a, b)
+        self._unseen = list(unseen_in([trace_of(tape, order["decision"]) for tape in (a, b)], order["decision"]))
+        self._confirmed = False
         self._places = [candidate.place for candidate in self._candidates.all]
         self._search: Search | None = None
         self._reached: dict[Taken, Rerun] = {}
@@ -80,7 +87,7 @@ class _Inquiry:
     def result(self, live: int) -> BlameResult:
         if not all([self._check_replays(self._a), self._check_replays(self._b)]):
             self._order["printed"] = False
-            self._goal = Goal(self._a, self._b, self._order["step"], printed=False)
+            self._goal = Goal(self._a, self._b, self._order["step"], self._order["decision"], printed=False)
             self._notes.append("The program prints something that no draw explains, so its output was left aside.")
         found = BlameResult(
             (self._a.path, self._b.path), (), False, self._goal.flip, self._goal.decisions,
@@ -89,8 +96,12 @@ class _Inquiry:
         if self._goal.flip is not None:
             found = self._investigate(found, live)
         flips_alone = self._flips_alone(found)
-        found = dataclasses.replace(found, reruns=self._reruns, notes=tuple(self._notes))
-        return dataclasses.replace(found, verdict=blame_verdict(found, flips_alone=flips_alone))
+        found = dataclasses.replace(
+            found, reruns=self._reruns, notes=tuple(self._notes), not_measured=tuple(self._unseen)
+        )
+        return dataclasses.replace(
+            found, verdict=blame_verdict(found, flips_alone=flips_alone, two_ways=self._two_ways(found))
+        )
 
     def _investigate(self, found: BlameResult, live: int) -> BlameResult:
         search = on_tapes = self._search_tapes()
@@ -105,10 +116,19 @@ class _Inquiry:
             return found
         if search.unresolved and not search.minimal and (search is not on_tapes or not live):
             self._notes.append(unresolved_note(search.unresolved, live=bool(live)))
-        self._notes += call_id_notes(found.draws)
         self._notes += [SHORT_NOTE] if self._reached[search.best].short else []
-        self._notes += [NOISE_NOTE] if maybe_noise else []
+        self._unseen += [MAYBE_THE_MODEL] if maybe_noise else []
         return found
+
+    def _two_ways(self, found: BlameResult) -> BlamedDraw | None:
+        """The first of the blamed draws at which the model gave one request two answers, up to the first flip."""
+        before_the_flip = {draw.key for draw in self._a.draws[: self._goal.flip_position_in_a + 1]}
+        answers = (
+            draw
+            for draw in found.draws
+            if draw.source == "serving" and (draw.scope, draw.site, draw.n) in before_the_flip
+        )
+        return next((draw for draw in answers if canonical(draw.a) != canonical(draw.b)), None)
 
     def _flips_alone(self, found: BlameResult) -> bool:
         """Where later requests kept other draws from being ruled out: whether the needed ones make the first flip."""
@@ -130,7 +150,7 @@ class _Inquiry:
         """Whether it also printed the same. Replay does not insist on that, since libraries print what they timed."""
         self._count()
         try:
-            report = self._subject.run({"experiment": "replay", "tape": os.path.abspath(tape.path)}, tape)
+            report = self._subject.run(Replayed, {"tape": os.path.abspath(tape.path)}, tape)
         except RunLost as lost:
             report = {"mismatch": str(lost)}
         if mismatch := report.get("mismatch"):
@@ -151,13 +171,15 @@ class _Inquiry:
         self._search = search = Search(self._places, start, self._test, self._candidates.tangles(self._a, self._b))
         with self._noting_a_stop():
             search.run()
-            if not self._test(search.best).reached or self._test(frozenset()).reached:
-                raise ReplayMismatch(f"Two reruns on the same draws decided differently, {_GOES_ROUND}")
+            for _ in range(_CONFIRMATIONS):
+                if not self._test(search.best).reached or self._test(frozenset()).reached:
+                    raise ReplayMismatch(f"Two reruns on the same draws decided differently, {_GOES_ROUND}")
+            self._confirmed = True
         return search
 
     def _search_live(self, found: BlameResult, on_tapes: Search, sampler: Sampler) -> tuple[BlameResult, Search]:
         """The result, and the search that it comes from."""
-        confirmation, search = Tally(), on_tapes
+        confirmation, search = Hits(), on_tapes
         with self._noting_a_stop():
             sampler.run_controls(on_tapes.best)
             if sampler.controls_differ:
@@ -182,12 +204,16 @@ class _Inquiry:
             for first, last in zip(found.levels or search.levels, search.levels, strict=True)
         )
         return dataclasses.replace(
-            found, draws=draws, minimal=search.minimal, levels=levels, unresolved=len(search.unresolved)
+            found,
+            draws=draws,
+            minimal=search.minimal and self._confirmed,
+            levels=levels,
+            unresolved=len(search.unresolved),
         )
 
     def _endpoint(self) -> tuple[BlamedDraw, ...]:
         """The first model call that the two runs had answered differently."""
-        in_b = {draw.key: draw for draw in self._b.draws if draw.source == "serving"}
+        in_b = {draw.key: draw for draw in self._b.draws if is_model_call(draw)}
         pairs = ((draw, value_of(draw), value_of(in_b[draw.key])) for draw in self._a.draws if draw.key in in_b)
         differing = (BlamedDraw(*place_of(draw), a, b, False) for draw, a, b in pairs if canonical(a) != canonical(b))
         return tuple(itertools.islice(differing, 1))
@@ -199,10 +225,10 @@ class _Inquiry:
         except Stopped as stop:
             self._notes += [] if str(stop) in self._notes else [str(stop)]
 
-    def _test(self, taken: Taken) -> Outcome:
+    def _test(self, taken: Taken) -> Tested:
         self._check_limit()
         rerun = self._rerun(taken)
-        return Outcome(rerun.reached, rerun.place)
+        return Tested(rerun.reached, rerun.place)
 
     def _check_limit(self) -> None:
         if self._reruns >= self._limit:
@@ -218,7 +244,7 @@ class _Inquiry:
         self._count()
         like = self._b if any(self._places[at].site == HASH_SEED for at in taken) else self._a
         try:
-            rerun = Rerun(**self._subject.run(self._order | {"taken": sorted(taken), "budget": budget}, like))
+            rerun = Rerun(**self._subject.run(Mixed, self._order | {"taken": sorted(taken), "budget": budget}, like))
         except RunLost as lost:
             if budget is not None:  # It may have used any part of the budget.
                 raise Stopped(f"Sampling stopped, because a live rerun was lost. {lost}") from None

@@ -7,11 +7,14 @@ from arcops.debug.candidates import FINISHING_ORDER, HASH_SEED
 from arcops.debug.mixture import WRITES
 from arcops.debug.phrases import listed, site_of, step_of
 from arcops.debug.results import BlamedDraw, BlameResult
+from arcops.results import NotMeasured
 from arcops.stats.wording import counted
 
-NOISE_NOTE = (
-    "The flip came through a model, whose answer to each prompt was seen once. The endpoint's own noise could have "
-    "made it as well. --live N samples both prompts to tell the two apart."
+MAYBE_THE_MODEL = NotMeasured(
+    "noise",
+    "whether the changed prompt or the model's own chance made the flip",
+    "the model's answer to each prompt was seen only once",
+    "Add --live N to sample both prompts.",
 )
 SHORT_NOTE = (
     "The decisions after the last one that differs are alike in both runs. They were not rerun on this set, "
@@ -30,30 +33,38 @@ def unresolved_note(places: list[str], *, live: bool) -> str:
         return f"{count} of the two runs stayed unresolved: their samples were like neither A's nor B's."
     flags = ([] if live else ["--live N"]) + (["--allow-writes"] if place.endswith(WRITES) else [])
     return f"{count} of the two runs stayed unresolved, most often at {place}." + (
-        f" An answer is never attached to another request, so one that is on neither tape needs {listed(flags)}."
+        f" To test those, arcops must make a request that neither run made. Add {listed(flags)} to allow that."
         if flags
         else ""
     )
-
-
-def call_id_notes(draws: tuple[BlamedDraw, ...]) -> list[str]:
-    """Ids differ in any two runs and are in every later prompt, so they cling to whatever the cause is."""
-    if all(map(is_call_id, draws)) or all(draw.needed for draw in draws if is_call_id(draw)):
-        return []
-    return ["The server's call ids share requests with the other draws. To leave them out, record with --close id."]
 
 
 def is_call_id(draw: BlamedDraw) -> bool:
     return draw.site.endswith(".call_id")
 
 
-def blame_verdict(result: BlameResult, *, flips_alone: bool) -> str:
+def blame_verdict(result: BlameResult, *, flips_alone: bool, two_ways: BlamedDraw | None) -> str:
+    return " ".join([*(gap.sentence for gap in result.not_measured), _finding(result, flips_alone, two_ways)])
+
+
+def _finding(result: BlameResult, flips_alone: bool, two_ways: BlamedDraw | None) -> str:
     if result.flip is None:
+        if result.not_measured:
+            return "In what could be seen, the two runs do not differ."
         return "The two runs made the same decisions and ended alike, so there is nothing to blame."
-    is_decision = any(pair.change != "same" for pair in result.decisions)
+    is_decision = any(pair.differs for pair in result.decisions)
     flip = f"the decision at {step_of(result.flip, result.decisions)}" if is_decision else f"the {result.flip.step}"
     if noise := _noise(result, flip):
         return noise
+    if MAYBE_THE_MODEL in result.not_measured:
+        flip = f"the prompt that led to {flip}"
+    found = _smallest_set(result, flip, flips_alone)
+    if two_ways is None or "the same request" in found:
+        return found
+    return f"The model gave different answers to the same request at {site_of(two_ways)}. {found}"
+
+
+def _smallest_set(result: BlameResult, flip: str, flips_alone: bool) -> str:
     needed = [draw for draw in result.draws if draw.needed]
     if result.minimal:
         return " ".join(filter(None, [_cause(needed, flip), _remedy(needed)]))
@@ -61,7 +72,7 @@ def blame_verdict(result: BlameResult, *, flips_alone: bool) -> str:
         others = counted(len(result.draws) - len(needed), "more draw")
         return f"{_cause(needed, flip)} For the later decisions, {others} could not be ruled out."
     if len(needed) == len(result.draws):
-        shown = "Each is needed, but not every smaller set was tested."
+        shown = "Each seemed to be needed, but the search stopped before that was confirmed."
     elif needed:
         shown = f"Only {_draws(needed)} could be shown to be needed."
     else:
@@ -82,7 +93,10 @@ def _noise(result: BlameResult, flip: str) -> str:
 
 def _cause(draws: list[BlamedDraw], flip: str) -> str:
     if len(draws) == 1 and draws[0].source == "serving":
-        return f"The endpoint changed {flip}: it gave different answers to the same request at {site_of(draws[0])}."
+        return (
+            f"The model itself changed {flip}: it gave different answers to the same request at {site_of(draws[0])}. "
+            "That is its own sampling, or noise in the endpoint."
+        )
     if len(draws) == 1:
         return f"One draw changed {flip}: {site_of(draws[0])}."
     return f"It takes {_draws(draws)} to reach B's run, which first differs in {flip}. Each is needed."

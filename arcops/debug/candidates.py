@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.debug.changes import Comparison
-from arcops.debug.pairing import Pairing, by_fan_out, identity, pair_up
+from arcops.debug.pairing import by_fan_out, pair_up
 from arcops.debug.readable import value_of
+from arcops.debug.renaming import Renaming
 from arcops.debug.results import BlamedDraw, Place
 from arcops.debug.tracing import Tracer
-from arcops.entropy.lanes import AUTOMATIC
+from arcops.entropy.recorded import identity
+from arcops.entropy.scopes import AUTOMATIC
 from arcops.tape.format import Draw, Tape
 from arcops.tape.values import to_text
 
@@ -44,8 +46,10 @@ class Candidates:
     """
 
     def __init__(self, a: Tape, b: Tape) -> None:
-        self.identities = {draw: identity(draw) for draw in (*a.draws, *b.draws)}
-        self.pairing: Pairing = pair_up(a.draws, b.draws, self.identities.__getitem__)
+        self.renaming = Renaming(a.draws, b.draws)
+        self.pairing = pair_up(
+            a.draws, b.draws, lambda draw: identity(draw, self.renaming.applied_to_either(draw.request_text))
+        )
         turns = {draw: turn for turn, draw in enumerate(a.draws)}
         groups = by_fan_out(sorted(self.pairing.pairs, key=lambda pair: turns[pair[0]]))
         self.drawn = [_candidate(group) for group in groups if any(map(_differ, group))]
@@ -68,7 +72,7 @@ class Candidates:
 
 
 def concurrent_calls(tape: Tape) -> list[Draw]:
-    return [draw for draw in tape.draws if "seconds" in draw.notes and AUTOMATIC in draw.scope]
+    return [draw for draw in tape.draws if draw.notes.seconds is not None and AUTOMATIC in draw.scope]
 
 
 def _differ(pair: tuple[Draw, Draw]) -> bool:
@@ -78,5 +82,5 @@ def _differ(pair: tuple[Draw, Draw]) -> bool:
 def _candidate(group: list[tuple[Draw, Draw]]) -> Candidate:
     a, b = group[0]
     # One run closed sampling and the other did not, so the endpoint did not see the same request.
-    source = "sampling" if a.notes.get("sent") != b.notes.get("sent") else a.source
+    source = "sampling" if a.notes.sent != b.notes.sent else a.source
     return Candidate(Place(a.site, source, a.scope, a.n, a.at), tuple(group))

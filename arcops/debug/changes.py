@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from arcops.debug.fields import Field, changed_fields
-from arcops.debug.pairing import Identity, align_steps, by_fan_out, identity, pair_up, step_text
+from arcops.debug.pairing import align_steps, by_fan_out, decision_pair, pair_up, told_apart
 from arcops.debug.readable import canonical, ending_of, place_of, request_of, value_of
 from arcops.debug.renaming import Renaming
 from arcops.debug.tracing import Differing
-from arcops.entropy.replayer import family
+from arcops.entropy.recorded import Identity, family, identity
 from arcops.entropy.sources import CALL_SOURCES
-from arcops.models.steps import steps_in
 from arcops.tape.difference import ABSENT
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.values import plain, to_text
+from arcops.traces.equality import seen
+from arcops.traces.trace import trace_of
+from arcops.wire.recorded import is_model_call
 
 FINDINGS_MAX = 200
 _NO_PLACE = ("", "", "", 0, "")
@@ -40,10 +42,11 @@ class Finding:
 class Comparison:
     """`listed` are the draws that are findings themselves, and `unpaired` the other draws that only one run made."""
 
-    def __init__(self, a: Tape, b: Tape) -> None:
+    def __init__(self, a: Tape, b: Tape, decision: str | None = None) -> None:
         self._renaming = Renaming(a.draws, b.draws)
         self.renamed = len(self._renaming)
-        self.steps = align_steps(steps_in(a.draws), steps_in(b.draws))
+        self.traces = trace_of(a, decision), trace_of(b, decision)
+        self.steps = align_steps(self.traces[0].steps, self.traces[1].steps)
         self.findings: list[Finding] = []
         self.listed: set[Draw] = set()
         self.omitted = 0
@@ -53,10 +56,14 @@ class Comparison:
         draws_a, draws_b = ([draw for draw in tape.draws if draw.source != DECISION] for tape in (a, b))
         same = pair_up(draws_a, draws_b, self._identity)
         changed = pair_up(same.only_a, same.only_b, lambda draw: (draw.source, family(draw)))
-        decided = [(x.draw, y.draw) for x, y in self.steps if x and y and x.draw.source == y.draw.source == DECISION]
+        decided = [
+            (x.draw, y.draw)
+            for x, y in self.steps
+            if x and y and x.draw and y.draw and x.draw.source == y.draw.source == DECISION
+        ]
         self._positions = _positions(a, b, same.pairs + changed.pairs + decided)
         alone = changed.only_a + changed.only_b
-        self.unpaired = [draw for draw in alone if draw.source not in CALL_SOURCES and not draw.notes.get("call_id")]
+        self.unpaired = [draw for draw in alone if draw.source not in CALL_SOURCES and not draw.notes.call_id]
         resorted = set(self._renaming.resorted())
         pairs = [(x, y) for x, y in same.pairs + changed.pairs + decided if self._values_differ(x, y)]
         orders = _arrival_orders(sorted(same.pairs, key=lambda pair: self._positions[pair[0]]))
@@ -65,8 +72,8 @@ class Comparison:
             for x, y in pairs
         ]
 
-        self._forced = {x for x, y in same.pairs + decided if x.notes.get("forced") or y.notes.get("forced")}
-        answered = {x for x, _ in pairs if x.source == "serving"}
+        self._forced = {x for x, y in same.pairs + decided if x.notes.forced or y.notes.forced}
+        answered = {x for x, _ in pairs if is_model_call(x)}
         self._compare_whole(-1, "input", *(_start(tape) for tape in (a, b)))
         self._compare_requests([pair for pair in changed.pairs if pair[0].source in CALL_SOURCES], answered)
         self._compare_answers([pair for pair in same.pairs if pair[0] in answered])
@@ -76,22 +83,22 @@ class Comparison:
                 self._add(draw, "only_b" if draw in self._turns_in_b else "only_a")
         self._compare_decisions()
         if a.complete and b.complete:
-            self._compare_whole(len(a.draws), "output", _finish(a), self._renamed(_finish(b)))
+            self._compare_endings(a, b)
         self.findings.sort(key=lambda each: each.position)
         self.omitted += len(self.findings[FINDINGS_MAX:-1])
         del self.findings[FINDINGS_MAX:-1]
 
     def _identity(self, draw: Draw) -> Identity:
-        text = draw.request_text + to_text(draw.notes.get("sent"))
+        text = draw.request_text + to_text(draw.notes.sent)
         return identity(draw, self._renaming.applied(text) if draw in self._turns_in_b else text)
 
     def _renamed(self, value: Any) -> Any:
-        return json.loads(self._renaming.applied(to_text(value))) if self.renamed else value
+        return json.loads(self._renaming.applied(to_text(value)))
 
     def _values_differ(self, a: Draw, b: Draw) -> bool:
         if to_text(a.outcome) == to_text(b.outcome):
             return False
-        if a.source in ("serving", DECISION):
+        if a.source == DECISION or is_model_call(a):
             return canonical(value_of(a)) != canonical(value_of(b))
         return to_text(value_of(a)) != to_text(value_of(b))
 
@@ -103,6 +110,16 @@ class Comparison:
     def _compare_whole(self, position: int, kind: _Kind, a: dict[str, Any], b: dict[str, Any]) -> None:
         if fields := list(changed_fields(a, b)):
             self.findings.append(Finding(position, kind, _NO_PLACE, fields))
+
+    def _compare_endings(self, a: Tape, b: Tape) -> None:
+        in_a, in_b = _finish(a), self._renamed(_finish(b))
+        key_a, key_b = (trace.output for trace in self.traces)
+        if key_a is not None and key_b is not None and seen(key_a) == seen(key_b):
+            in_b["output"] = in_a.get("output")
+            in_a.setdefault("output", None)
+        elif key_a is not None and key_b is not None and in_a.get("error") == in_b.get("error"):
+            in_a["output"], in_b["output"] = told_apart((in_a.get("output"), in_b.get("output")), (key_a, key_b))
+        self._compare_whole(len(a.draws), "output", in_a, in_b)
 
     def _compare_requests(self, pairs: list[tuple[Draw, Draw]], answered: set[Draw]) -> None:
         pairs.sort(key=lambda pair: self._positions[pair[0]])
@@ -129,12 +146,12 @@ class Comparison:
             self._add(a, "answer", [Field("", value_of(a), value_of(b))], answer_changed=True)
 
     def _compare_sequence(self, pairs: list[tuple[Draw, Draw]]) -> None:
-        """The same calls, made by one lane in another order."""
-        lanes: dict[str, list[tuple[Draw, Draw]]] = {}
+        """The same calls, made by one scope in another order."""
+        scopes: dict[str, list[tuple[Draw, Draw]]] = {}
         for a, b in pairs:
-            if a.scope == b.scope and a.outcome.get("ended") != "abandoned":
-                lanes.setdefault(a.scope, []).append((a, b))
-        for calls in lanes.values():
+            if a.scope == b.scope and a.outcome.ended != "abandoned":
+                scopes.setdefault(a.scope, []).append((a, b))
+        for calls in scopes.values():
             as_in_b = sorted(calls, key=lambda pair: self._turns_in_b[pair[1]])
             if moved := [(x[0], y[0]) for x, y in zip(calls, as_in_b, strict=True) if x is not y]:
                 in_a, in_b = (
@@ -145,8 +162,8 @@ class Comparison:
     def _compare_decisions(self) -> None:
         for a, b in self.steps:
             step = a or b
-            if step and step.draw.source == DECISION and not (a and b and step_text(a) == step_text(b)):
-                self._add(step.draw, "decision", [Field("", a.action if a else ABSENT, b.action if b else ABSENT)])
+            if step and step.draw and step.draw.source == DECISION and (pair := decision_pair(a, b)).differs:
+                self._add(step.draw, "decision", [Field("", pair.a if a else ABSENT, pair.b if b else ABSENT)])
 
 
 def _positions(a: Tape, b: Tape, pairs: list[tuple[Draw, Draw]]) -> dict[Draw, int]:

@@ -11,21 +11,26 @@ from arcops.debug.readable import TapePath, conditions_of, ending_of
 from arcops.debug.results import Change, DiffResult, FieldChange, Folded, Side
 from arcops.debug.tracing import Tracer, one_a_site
 from arcops.tape.reader import read_tape
+from arcops.traces.trace import unseen_in
 
 _FIELDS_MAX = 12
 
 
-def diff(a: TapePath, b: TapePath) -> DiffResult:
-    """Compare two tapes: the calls and decisions that differ, each changed field, and the draws that reached it."""
+def diff(a: TapePath, b: TapePath, *, decision: str | None = None) -> DiffResult:
+    """Compare two tapes: the calls and decisions that differ, each changed field, and the draws that reached it.
+
+    `decision` is a pattern for decisions that the model writes as text in a notation of your own.
+    """
     tapes = read_tape(a, partial=True), read_tape(b, partial=True)
-    comparison = Comparison(*tapes)
+    comparison = Comparison(*tapes, decision)
+    unseen = unseen_in(comparison.traces, decision)
     changes = _explained(comparison.findings, Tracer(comparison.differing))
     decisions = tuple(decision_pair(*pair) for pair in comparison.steps)
-    decision_changed = any(pair.change != "same" for pair in decisions)
+    decision_changed = any(pair.differs for pair in decisions)
     side_a, side_b = (Side(tape.path, len(tape.draws), ending_of(tape.end)) for tape in tapes)
     result = DiffResult(
         tapes=(side_a, side_b),
-        same=not (changes or decision_changed),
+        same=not (changes or decision_changed or unseen),
         decision_changed=decision_changed,
         output_changed=any(change.kind == "output" for change in changes),
         changes=changes,
@@ -35,6 +40,7 @@ def diff(a: TapePath, b: TapePath) -> DiffResult:
         renamed=comparison.renamed,
         conditions=conditions_of(*tapes),
         notes=diff_notes(*tapes, changes),
+        not_measured=unseen,
     )
     return dataclasses.replace(result, verdict=diff_verdict(result))
 
@@ -66,7 +72,7 @@ def _explained(findings: list[Finding], tracer: Tracer) -> tuple[Change, ...]:
 
 def _folded(comparison: Comparison) -> tuple[Folded, ...]:
     unseen = [each for each in comparison.differing if not (each.traced or each.suspected)]
-    draws = [each.a for each in unseen if each.a not in comparison.listed and not each.a.notes.get("call_id")]
+    draws = [each.a for each in unseen if each.a not in comparison.listed and not each.a.notes.call_id]
     draws += comparison.unpaired
     counts = Counter((draw.site, draw.source) for draw in draws)
     lines = {(draw.site, draw.source): draw.at for draw in reversed(draws)}

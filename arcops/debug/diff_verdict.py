@@ -14,8 +14,11 @@ def diff_verdict(result: DiffResult) -> str:
         complete = all(side.ending.complete for side in result.tapes)
         ending = "requests, decisions and output" if complete else "requests and decisions so far"
         return f"The two runs have the same {ending}{ids}.{rest}"
+    unseen = [gap.sentence for gap in result.not_measured]
+    if unseen and not (result.changes or result.decision_changed):
+        return " ".join([*unseen, "In what could be seen, the two runs do not differ."])
     sentences = [_first_difference(result.changes[0]), _causes(result.changes[0])] if result.changes else []
-    return " ".join(filter(None, [*sentences, _consequence(result)]))
+    return " ".join(filter(None, [*unseen, *sentences, _consequence(result)]))
 
 
 def _first_difference(change: Change) -> str:
@@ -45,17 +48,21 @@ def _causes(change: Change) -> str:
     traced = listed(site_of(cause) for cause in causes if cause.traced)
     suspects = listed((site_of(cause) for cause in causes if not cause.traced), "or")
     if traced:
-        return f"That comes from {traced}{f', and probably from {suspects}' if suspects else ''}."
-    return f"That probably comes from {suspects}." if suspects else "No recorded draw explains that."
+        return f"That comes from {traced}{f', and perhaps from {suspects}' if suspects else ''}."
+    return f"That may come from {suspects}; `arcops blame` tests it." if suspects else "No recorded draw explains that."
 
 
 def _consequence(result: DiffResult) -> str:
     if flip := first_flip(result.decisions):
         count, step = changed_count(result.decisions), step_of(flip, result.decisions)
         return f"{counted(count, 'decision')} changed, {'the first ' if count > 1 else ''}at {step}."
+    if result.not_measured:
+        return "The output differs." if result.output_changed else ""
     if result.output_changed:
-        return "No decision changed, but the output did."
+        return "No decision changed, but the output did." if result.decisions else "The output differs."
     if any(change.answer_changed for change in result.changes):
+        if not result.decisions:
+            return "The output is the same. No decision was recognised in the model's answers; --decision names them."
         return "No decision changed, but a model's answer did."
     return "No decision changed."
 
@@ -72,6 +79,13 @@ def diff_notes(a: Tape, b: Tape, changes: tuple[Change, ...]) -> tuple[str, ...]
     if first and any(not field.causes for field in first.fields):
         seeds = [tape.header.get("hash_seed") for tape in (a, b)]
         hashed = first.order_only and (seeds[0] != seeds[1] or seeds[0] is None)
-        likely = "a set iterated outside the door, under another hash seed" if hashed else "entropy outside the door"
-        notes.append(f"A field has no draw behind it. Unless the code changed, that is {likely}. Try `arcops lint`.")
+        maybe = (
+            "Its order may come from a set under another hash seed, from work that finished in another order, from"
+            if hashed
+            else "It may come from"
+        )
+        notes.append(
+            f"A field has no draw behind it. {maybe} entropy outside the door, or from a change in the code or its "
+            "data. Two tapes cannot say which. Try `arcops lint`."
+        )
     return tuple(notes)

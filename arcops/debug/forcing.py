@@ -9,14 +9,14 @@ from typing import Any
 from arcops.debug.phrases import listed, said
 from arcops.debug.readable import canonical, is_sleep, value_of
 from arcops.errors import ArcopsError
-from arcops.tape.format import Draw, Tape, label
+from arcops.tape.format import Draw, Outcome, Tape, label
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import Unencodable, encode, plain, redacted
-from arcops.wire.recorded import made_reply
+from arcops.wire.recorded import is_model_call, made_reply
 from arcops.wire.shapes import Json, mapping
 
 
-def position_of(tape: Tape, at: int | str) -> int:
+def draw_named(tape: Tape, at: int | str) -> int:
     """`at` is a number from `arcops show`, a site or step, or "name#2" for the second draw of that name."""
     if type(at) is not int and not isinstance(at, str):
         raise ArcopsError(f"at={at!r:.60} names no draw. Give a site, a step, or a number from `arcops show`.")
@@ -52,6 +52,7 @@ def typed_value(draw: Draw, text: str) -> Any:
 
 
 def forced_outcome(draw: Draw, value: Any) -> Json:
+    """As a tape holds it."""
     try:
         outcome = _outcome(draw, value)
     except Unencodable as error:
@@ -62,25 +63,25 @@ def forced_outcome(draw: Draw, value: Any) -> Json:
             f"Give {error}."
         ) from None
     register_environment()
-    return mapping(redacted(outcome))
+    return mapping(redacted(outcome.to_json()))
 
 
-def _outcome(draw: Draw, value: Any) -> Json:
+def _outcome(draw: Draw, value: Any) -> Outcome:
     """Raises a ValueError that says what would do."""
-    if draw.source == "serving":
+    if is_model_call(draw):
         return made_reply(draw, value)
-    if "chunks" in draw.outcome and not draw.notes.get("http"):
+    if draw.outcome.chunks is not None and not draw.notes.http:
         if not isinstance(value, list):
             raise ValueError("a list of the stream's chunks")
-        return {"chunks": encode(value), "ended": "done"}
+        return Outcome(chunks=encode(value))
     convert = _CONVERTERS.get(draw.source)
-    return {"value": encode(value if convert is None else convert(draw, value))}
+    return Outcome(encode(value if convert is None else convert(draw, value)))
 
 
 def _moment(draw: Draw, value: Any) -> Any:
     if is_sleep(draw):
         raise ValueError("another draw, since a sleep has no value")
-    if mapping(draw.outcome.get("value")).get("$") != "datetime":
+    if mapping(draw.outcome.value).get("$") != "datetime":
         return _same_type(draw, value)
     with contextlib.suppress(TypeError, ValueError):
         moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
@@ -95,7 +96,7 @@ def _order(draw: Draw, value: Any) -> Any:
     if not (isinstance(wanted, list) and isinstance(items, list)) or _sorted(wanted) != _sorted(items):
         raise ValueError("a list of the same items, in the order you want")
     drawn: dict[str, list[Any]] = {}
-    for item, recorded in zip(items, draw.outcome["value"], strict=True):
+    for item, recorded in zip(items, draw.outcome.value, strict=True):
         drawn.setdefault(canonical(item), []).append(recorded)
     return [drawn[canonical(item)].pop(0) for item in wanted]
 
@@ -110,7 +111,7 @@ def _random(draw: Draw, value: Any) -> Any:
             raise ValueError(f"the position of the item to choose, from 0 to {count - 1}")
         case ["choices" | "sample" | "shuffle", int(count), *_]:
             valid = isinstance(value, list) and all(type(at) is int and 0 <= at < count for at in value)
-            if not valid or len(value) != len(draw.outcome.get("value") or value):
+            if not valid or len(value) != len(draw.outcome.value or value):
                 raise ValueError(f"as many positions, from 0 to {count - 1}")
     return _same_type(draw, value)
 
@@ -120,11 +121,11 @@ def _arrival(draw: Draw, value: Any) -> Any:
     positions = value if isinstance(value, list) else [value]
     if type(count) is int and not all(type(at) is int and 0 <= at < count for at in positions):
         raise ValueError(f"the position of the work that is to arrive, from 0 to {count - 1}")
-    return value if "error" in draw.outcome else _same_type(draw, value)
+    return value if draw.outcome.error is not None else _same_type(draw, value)
 
 
 def _same_type(draw: Draw, value: Any) -> Any:
-    recorded = draw.outcome.get("value")
+    recorded = draw.outcome.value
     if type(recorded) is float and type(value) is int:
         return float(value)
     if type(recorded) in (int, float, str, list) and type(value) is not type(recorded):

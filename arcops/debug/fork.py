@@ -7,20 +7,22 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from arcops.debug.forcing import forced_outcome, position_of
+from arcops.debug.forcing import draw_named, forced_outcome
+from arcops.debug.forking import Forked
 from arcops.debug.pairing import decision_pairs, step_text
 from arcops.debug.phrases import name_of, rerun_mismatch
 from arcops.debug.readable import TapePath, canonical, conditions_of, ending_of, place_of, value_of
 from arcops.debug.results import ForkPoint, ForkResult
 from arcops.debug.subject import Agent, Subject
-from arcops.entropy.sources import Closure, Selection, unknown_name_message
+from arcops.entropy.sources import RunSettings, Selection, unknown_name_message
 from arcops.errors import ArcopsError, ReplayMismatch
-from arcops.models.steps import steps_in
 from arcops.runner.worker import RunLost
 from arcops.stats.agreement import edit_distance
 from arcops.stats.wording import counted
 from arcops.tape.format import Tape
 from arcops.tape.reader import read_tape
+from arcops.traces.equality import Unknown, ValueKey
+from arcops.traces.trace import trace_of
 from arcops.wire.shapes import Json, mapping
 
 _Names = str | Iterable[str]
@@ -49,18 +51,17 @@ def fork(
     `agent` and `args` are as for `blame`. Raises ReplayMismatch if the run does not come to `at` as the parent did.
     """
     recorded = read_tape(parent, partial=True)
-    position, replayed = position_of(recorded, at), Selection.of(replay)
+    position, replayed = draw_named(recorded, at), Selection.of(replay)
     _check_destination(recorded, tape, overwrite)
     sites = [draw.site for draw in recorded.draws]
     for name in replayed.unmatched(sites):
         raise ArcopsError(f"Cannot replay from {parent}: {unknown_name_message(name, sites)}")
     order = {
-        "experiment": "fork",
         "parent": os.path.abspath(parent),
         "parent_name": os.path.basename(parent),
         "position": position,
         "forced": None if force is ... else forced_outcome(recorded.draws[position], force),
-        "closure": _closure(recorded, position, close, seed).to_header(),
+        "settings": _settings(recorded, position, close, seed).to_header(),
         "replay": replayed.names,
         "stub_writes": stub_writes,
         "stubs": dict(stubs or {}),
@@ -68,15 +69,17 @@ def fork(
         "overwrite": overwrite,
     }
     with Subject(agent, args, recorded, timeout_s) as subject:
+        subject.warn_of_unmarked_tools()
         try:
-            report = subject.run(order, recorded)
+            report = subject.run(Forked, order, recorded)
         except RunLost as lost:
             kept = f" {tape} has the draws that finished." if os.path.exists(tape) else ""
             raise ArcopsError(f"The fork did not finish. {lost}{kept}") from None
     if "mismatch" in report:
         raise ReplayMismatch(f"Cannot fork {parent} on this agent. {rerun_mismatch(report['mismatch'])}")
-    result = _compared(recorded, read_tape(tape, partial=True), position, report, forced=force is not ...)
-    return dataclasses.replace(result, verdict=_verdict(result))
+    child = read_tape(tape, partial=True)
+    result = _compared(recorded, child, position, report, forced=force is not ...)
+    return dataclasses.replace(result, verdict=_verdict(result, trace_of(recorded).output, trace_of(child).output))
 
 
 def _check_destination(parent: Tape, tape: TapePath, overwrite: bool) -> None:
@@ -88,26 +91,26 @@ def _check_destination(parent: Tape, tape: TapePath, overwrite: bool) -> None:
         )
 
 
-def _closure(parent: Tape, position: int, close: _Names, seed: int | None) -> Closure:
-    inherited = Closure.from_header(parent.header)
-    closed = Selection.of([*inherited.closed.names, *Closure.from_arguments(close).closed.names])
-    closure = dataclasses.replace(inherited, closed=closed, seed=inherited.seed if seed is None else seed)
-    readings = [mapping(draw.outcome.get("value")) for draw in parent.draws[:position] if draw.source == "clock"]
+def _settings(parent: Tape, position: int, close: _Names, seed: int | None) -> RunSettings:
+    inherited = RunSettings.from_header(parent.header)
+    closed = Selection.of([*inherited.closed.names, *RunSettings.from_arguments(close).closed.names])
+    settings = dataclasses.replace(inherited, closed=closed, seed=inherited.seed if seed is None else seed)
+    readings = [mapping(draw.outcome.value) for draw in parent.draws[:position] if draw.source == "clock"]
     moments = [reading.get("v") for reading in readings if reading.get("$") == "datetime"]
     if "clock" in inherited.closed.sources or "clock" not in closed.sources:
-        return closure
+        return settings
     # A clock that closes part way goes on from the parent's last reading, and does not jump to a fixed date.
     start = moments[-1] if moments else parent.header.get("created")
     with contextlib.suppress(ValueError, ArcopsError):
-        return dataclasses.replace(closure, clock_start=datetime.fromisoformat(str(start)))
-    return closure
+        return dataclasses.replace(settings, clock_start=datetime.fromisoformat(str(start)))
+    return settings
 
 
 def _compared(parent: Tape, child: Tape, position: int, report: Json, *, forced: bool) -> ForkResult:
     point, past = parent.draws[position], {draw.key for draw in parent.draws[: position + 1]}
     taken = next((value_of(draw) for draw in child.draws if draw.key == point.key), None)
-    steps = steps_in(parent.draws), steps_in(child.draws)
-    later_a, later_b = ([step_text(step) for step in each if step.draw.key not in past] for each in steps)
+    steps = trace_of(parent).steps, trace_of(child).steps
+    later_a, later_b = ([step_text(step) for step in each if step.draw and step.draw.key not in past] for each in steps)
     return ForkResult(
         parent=parent.path,
         tape=child.path,
@@ -122,7 +125,7 @@ def _compared(parent: Tape, child: Tape, position: int, report: Json, *, forced:
     )
 
 
-def _verdict(result: ForkResult) -> str:
+def _verdict(result: ForkResult, output_before: ValueKey | None, output: ValueKey | None) -> str:
     point = result.point
     how = "forcing" if point.forced else "redrawing"
     same = " to the value it had" if canonical(point.a) == canonical(point.b) else ""
@@ -131,8 +134,10 @@ def _verdict(result: ForkResult) -> str:
         ending = "The fork ended in an error."
     elif not result.parent_ending.complete:
         ending = "The fork ran to its end, which the parent did not."
+    elif isinstance(output, Unknown):
+        ending = f"Whether the output changed was not measured, because it {output.why}."
     else:
         before, after = result.parent_ending, result.ending
-        ending = f"The output {'changed' if before.raised or after.output != before.output else 'is the same'}."
+        ending = f"The output {'changed' if before.raised or output != output_before else 'is the same'}."
         ending += "" if after.error in (None, before.error) else f" The fork ended with {after.error}."
     return f"After {how} {name_of(point)}{same}, {later} changed. {ending}"

@@ -1,24 +1,18 @@
 """Which draw of one run is the same question as which draw of another, and likewise for their decisions."""
 
-import hashlib
-import json
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from arcops.debug.readable import canonical
 from arcops.debug.results import DecisionPair
-from arcops.entropy.question import Question
-from arcops.entropy.replayer import family
-from arcops.models.steps import Step
-from arcops.tape.difference import differences
 from arcops.tape.format import Draw
-from arcops.tape.redaction import differs_only_in_secrets
 from arcops.tape.values import to_text
+from arcops.traces.equality import ValueKey, seen
+from arcops.traces.trace import Step
 
-Identity = tuple[str, tuple[str, str], bytes]
 StepPair = tuple[Step | None, Step | None]
 
 
@@ -28,24 +22,8 @@ class Pairing(NamedTuple):
     only_b: list[Draw]
 
 
-def identity(draw: Draw | Question, request_text: str | None = None) -> Identity:
-    """What makes two questions the same. Their occurrence and lane do not: a retry or a reordering shifts those."""
-    text = draw.request_text if request_text is None else request_text
-    return draw.source, family(draw), hashlib.sha256(text.encode()).digest()
-
-
-def same_request(draw: Draw, question: Question) -> bool:
-    """As replay judges it: a run may have another key than the recording had."""
-    if draw.source != question.source:
-        return False
-    if draw.request_text == question.request_text:
-        return True
-    found = differences(draw.request, json.loads(question.request_text))
-    return all(differs_only_in_secrets(each.before, each.after) for each in found)
-
-
 def pair_up(a: list[Draw], b: list[Draw], kind_of: Callable[[Draw], Hashable]) -> Pairing:
-    """Pair the nth draws of each kind, within a lane first and then across lanes."""
+    """Pair the nth draws of each kind, within a scope first and then across scopes."""
     kinds = {draw: kind_of(draw) for draw in (*a, *b)}
     within = _pair_in_turn(a, b, lambda draw: (kinds[draw], draw.scope))
     across = _pair_in_turn(within.only_a, within.only_b, kinds.__getitem__)
@@ -75,7 +53,7 @@ def by_fan_out(pairs: list[tuple[Draw, Draw]]) -> list[list[tuple[Draw, Draw]]]:
     groups: list[list[tuple[Draw, Draw]]] = []
     open_groups: dict[tuple[str, str, str], tuple[list[tuple[Draw, Draw]], set[tuple[int, str]]]] = {}
     for pair in pairs:
-        if pair[0].source != "arrival" or any(type(draw.outcome.get("value")) is list for draw in pair):
+        if pair[0].source != "arrival" or any(type(draw.outcome.value) is list for draw in pair):
             groups.append([pair])
             continue
         key = pair[0].scope, pair[0].site, pair[0].request_text
@@ -89,7 +67,7 @@ def by_fan_out(pairs: list[tuple[Draw, Draw]]) -> list[list[tuple[Draw, Draw]]]:
 
 
 def step_text(step: Step) -> str:
-    return canonical([step.name, step.action])
+    return f"{step.name} {seen(step.key)}"
 
 
 def align_steps(a: Sequence[Step], b: Sequence[Step]) -> list[StepPair]:
@@ -125,9 +103,16 @@ def _side_by_side(a: Sequence[Step], b: Sequence[Step]) -> Iterator[StepPair]:
             yield first, second
 
 
+def told_apart(values: tuple[Any, Any], keys: tuple[ValueKey, ValueKey]) -> tuple[Any, Any]:
+    """Two values that differ, as plain JSON or, if they differ only in their types, as their keys."""
+    return values if canonical(values[0]) != canonical(values[1]) else (seen(keys[0]), seen(keys[1]))
+
+
 def decision_pair(a: Step | None, b: Step | None) -> DecisionPair:
+    if a and b and step_text(a) == step_text(b):
+        return DecisionPair(a.name, "same" if a.key == b.key else "unknown", a.action, b.action)
     if a and b:
-        return DecisionPair(a.name, "same" if step_text(a) == step_text(b) else "changed", a.action, b.action)
+        return DecisionPair(a.name, "changed", *told_apart((a.action, b.action), (a.key, b.key)))
     if a:
         return DecisionPair(a.name, "only_a", a.action, None)
     assert b is not None

@@ -62,4 +62,4 @@ def step_of(flip: DecisionPair, decisions: Sequence[DecisionPair]) -> str:
 
 
 def first_flip(decisions: Iterable[DecisionPair]) -> DecisionPair | None:
-    return next((pair for pair in decisions if pair.change != "same"), None)
+    return next((pair for pair in decisions if pair.differs), None)

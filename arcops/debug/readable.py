@@ -1,6 +1,5 @@
 """Draws and tapes as people read them: plain JSON, with the envelopes taken off."""
 
-import json
 import os
 import zlib
 from collections.abc import Iterable
@@ -10,9 +9,10 @@ from arcops.conditions import Conditions
 from arcops.debug.results import EXIT_STATUS, Ending
 from arcops.entropy.question import Question
 from arcops.tape.exceptions import describe_exception
-from arcops.tape.format import Draw, Tape
+from arcops.tape.format import Draw, Outcome, Tape
 from arcops.tape.values import plain
-from arcops.wire.recorded import chunks_of, head_of, model_reply, model_request
+from arcops.traces.equality import key_of, seen
+from arcops.wire.recorded import content_of, head_of, is_model_call, model_reply, model_request
 from arcops.wire.shapes import parsed, string
 
 TapePath = str | os.PathLike[str]
@@ -24,32 +24,32 @@ def place_of(draw: Draw | Question) -> tuple[str, str, str, int, str]:
 
 
 def is_sleep(draw: Draw | Question) -> bool:
-    return draw.source == "clock" and ("sleep" in draw.notes or draw.request_text.startswith('{"sleep":'))
+    return draw.source == "clock" and (draw.notes.sleep is not None or draw.request_text.startswith('{"sleep":'))
 
 
 def request_of(draw: Draw) -> Any:
-    return model_request(draw) if draw.source == "serving" else plain(draw.request)
+    return model_request(draw) if is_model_call(draw) else plain(draw.request)
 
 
 def value_of(draw: Draw) -> Any:
     """A model's answer is its action, and an order is its items. A failure is {"error": text}."""
     outcome = draw.outcome
-    if outcome.get("ended") == "cancelled":
+    if outcome.ended == "cancelled":
         return {"error": "cancelled"}
-    if "error" in outcome:
-        return {"error": describe_exception(outcome["error"])}
-    if draw.source == "serving":
+    if outcome.error is not None:
+        return {"error": describe_exception(outcome.error)}
+    if is_model_call(draw):
         reply = model_reply(draw)
         if reply.error is None:
             return reply.action
-    if draw.notes.get("http") and "chunks" in outcome:
+    if draw.notes.http and outcome.chunks is not None:
         return _http_reply(outcome)
-    value = plain(outcome.get("chunks", outcome.get("value")))
+    value = plain(outcome.value if outcome.chunks is None else outcome.chunks)
     return _ordered_items(plain(draw.request), value) if draw.source == "order" else value
 
 
-def _http_reply(outcome: dict[str, Any]) -> Any:
-    status, content = head_of(outcome)["status"], b"".join(chunks_of(outcome))
+def _http_reply(outcome: Outcome) -> Any:
+    status, content = head_of(outcome)["status"], content_of(outcome)
     text = content.decode(errors="replace")
     body = parsed(text) if text.encode() == content else f"({len(content):,} bytes, CRC {zlib.crc32(content):08x})"
     return body if status == 200 else {"status": status, "body": body}
@@ -62,8 +62,8 @@ def _ordered_items(labels: Any, ranks: Any) -> Any:
 
 
 def canonical(value: Any) -> str:
-    """Equal for two values that differ at most in the order of their keys."""
-    return json.dumps(value, sort_keys=True)
+    """For finding where plain JSON differs."""
+    return seen(key_of(value))
 
 
 def ending_of(end: dict[str, Any] | None) -> Ending:
@@ -76,7 +76,7 @@ def ending_of(end: dict[str, Any] | None) -> Ending:
 
 def conditions_of(*tapes: Tape) -> Conditions:
     """What the tapes were recorded under, from the first and last model call of each."""
-    calls = [[draw for draw in tape.draws if draw.source == "serving"] for tape in tapes]
+    calls = [list(filter(is_model_call, tape.draws)) for tape in tapes]
     replies = [model_reply(draw) for each in calls for draw in each[:1] + each[-1:]]
     model = _distinct(reply.model for reply in replies)
     return Conditions(

@@ -44,9 +44,14 @@ class DecisionPair:
     """One row of two runs' decisions side by side. `step` is A's name for it, if A has it."""
 
     step: str
-    change: Literal["same", "changed", "only_a", "only_b"]
+    change: Literal["same", "changed", "only_a", "only_b", "unknown"]
     a: Any
     b: Any
+
+    @property
+    def differs(self) -> bool:
+        """One that is unknown was neither seen to differ nor seen to be the same."""
+        return self.change not in ("same", "unknown")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from arcops.debug.mixture import WRITES
 from arcops.debug.reruns import Rerun
-from arcops.debug.search import Outcome, Taken
+from arcops.debug.search import Taken, Tested
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import wilson
 
@@ -26,10 +26,10 @@ class Stopped(Exception):
 
 
 @dataclass
-class Tally:
+class Hits:
     """A mixture that made no live call is `exact`: one rerun says all."""
 
-    hits: int = 0
+    count: int = 0
     samples: int = 0
     exact: bool = False
     stuck_at: str | None = None
@@ -41,20 +41,20 @@ class Tally:
     @property
     def rate(self) -> Estimate | None:
         if self.exact:
-            return Estimate(self.hits, self.hits, self.hits, n=1)
-        return wilson(self.hits, self.samples) if self.samples else None
+            return Estimate(self.count, self.count, self.count, n=1)
+        return wilson(self.count, self.samples) if self.samples else None
 
     @property
     def smoothed(self) -> float:
         """Never 0 or 1, or a single sample would settle a test."""
         samples = max(self.samples, 2 * _CONTROL_BATCH) if self.exact else self.samples
-        return (self.hits / self.samples * samples + 0.5) / (samples + 1)
+        return (self.count / self.samples * samples + 0.5) / (samples + 1)
 
 
 class Sampler:
     def __init__(self, rerun: Callable[[Taken, int], Rerun], budget: int) -> None:
         self._rerun, self.budget, self.calls = rerun, budget, 0
-        self.with_a, self.with_b = Tally(), Tally()
+        self.with_a, self.with_b = Hits(), Hits()
         self.controls_done = False
         self._faults = 0
 
@@ -67,8 +67,8 @@ class Sampler:
         """Turn about, so that a drifting endpoint is not taken for a difference."""
         controls = ((self.with_a, frozenset[int]()), (self.with_b, from_b))
         for _ in range(_CONTROL_SAMPLES_MAX // _CONTROL_BATCH):
-            for tally, taken in controls * _CONTROL_BATCH:
-                self._sample(taken, tally)
+            for hits, taken in controls * _CONTROL_BATCH:
+                self._sample(taken, hits)
             if stuck_at := self.with_a.stuck_at or self.with_b.stuck_at:
                 remedy = " Add --allow-writes to make that call." if stuck_at.endswith(WRITES) else ""
                 raise Stopped(f"The live controls could not get past {stuck_at}, so sampling stopped.{remedy}")
@@ -76,50 +76,50 @@ class Sampler:
                 break
         self.controls_done = True
 
-    def test(self, taken: Taken) -> Outcome:
-        tally = Tally()
-        self._sample_until_clear(taken, tally)
-        if tally.exact:
-            return Outcome(bool(tally.hits))
-        if tally.stuck_at is not None or abs(self._evidence(tally)) < _EVIDENCE:
-            return Outcome(None, tally.stuck_at or "")
-        return Outcome(self._evidence(tally) > 0)
+    def test(self, taken: Taken) -> Tested:
+        hits = Hits()
+        self._sample_until_clear(taken, hits)
+        if hits.exact:
+            return Tested(bool(hits.count))
+        if hits.stuck_at is not None or abs(self._evidence(hits)) < _EVIDENCE:
+            return Tested(None, hits.stuck_at or "")
+        return Tested(self._evidence(hits) > 0)
 
-    def confirm(self, taken: Taken, tally: Tally) -> bool:
+    def confirm(self, taken: Taken, hits: Hits) -> bool:
         """Fresh samples, since those of the search were chosen for their result."""
         for _ in range(max(self.with_a.samples, self.with_b.samples)):
-            self._sample(taken, tally)
-        self._sample_until_clear(taken, tally)
-        return bool(tally.hits) if tally.exact else self._evidence(tally) > 0
+            self._sample(taken, hits)
+        self._sample_until_clear(taken, hits)
+        return bool(hits.count) if hits.exact else self._evidence(hits) > 0
 
-    def _sample_until_clear(self, taken: Taken, tally: Tally) -> None:
-        while tally.open and tally.samples < _TEST_SAMPLES_MAX and abs(self._evidence(tally)) < _EVIDENCE:
-            self._sample(taken, tally)
+    def _sample_until_clear(self, taken: Taken, hits: Hits) -> None:
+        while hits.open and hits.samples < _TEST_SAMPLES_MAX and abs(self._evidence(hits)) < _EVIDENCE:
+            self._sample(taken, hits)
 
-    def _evidence(self, tally: Tally) -> float:
+    def _evidence(self, hits: Hits) -> float:
         """The log of the odds that the mixture behaves as B's draws do and not as A's."""
         a, b = self.with_a.smoothed, self.with_b.smoothed
-        return tally.hits * math.log(b / a) + (tally.samples - tally.hits) * math.log((1 - b) / (1 - a))
+        return hits.count * math.log(b / a) + (hits.samples - hits.count) * math.log((1 - b) / (1 - a))
 
-    def _sample(self, taken: Taken, tally: Tally) -> None:
-        while tally.open:
+    def _sample(self, taken: Taken, hits: Hits) -> None:
+        while hits.open:
             rerun = self._rerun(taken, self.budget - self.calls)
             self.calls += rerun.live_calls
-            if rerun.starved:
+            if rerun.out_of_calls:
                 raise Stopped(f"The budget of {self.budget:,} live calls ran out. Raise --live to go further.")
             if rerun.fault is None:
                 self._faults = 0
-                return self._count(rerun, tally)
+                return self._count(rerun, hits)
             self._faults += 1
             if self._faults == _FAULTS_IN_A_ROW_MAX:
                 raise Stopped(f"Sampling stopped, because live calls kept failing: {rerun.fault}")
         return None
 
     @staticmethod
-    def _count(rerun: Rerun, tally: Tally) -> None:
+    def _count(rerun: Rerun, hits: Hits) -> None:
         if rerun.reached is None:
-            tally.stuck_at = rerun.place
+            hits.stuck_at = rerun.place
             return
-        tally.exact = not (rerun.live_calls or tally.samples)
-        tally.hits += rerun.reached
-        tally.samples += 1
+        hits.exact = not (rerun.live_calls or hits.samples)
+        hits.count += rerun.reached
+        hits.samples += 1

@@ -11,24 +11,27 @@ from arcops.debug.phrases import said
 from arcops.debug.readable import TapePath, conditions_of, ending_of, place_of, request_of, value_of
 from arcops.debug.results import Ending, Message, ModelCall, ShownDraw, ShownStep, ShowResult
 from arcops.errors import TapeError
-from arcops.models.steps import steps_in
 from arcops.stats.wording import counted
 from arcops.tape.delta import common_prefix
 from arcops.tape.format import DECISION, Draw
 from arcops.tape.reader import read_tape
-from arcops.wire.formats import read_reply, read_request
-from arcops.wire.recorded import model_reply, model_request
+from arcops.traces.trace import trace_of
+from arcops.wire.formats import read_reply
+from arcops.wire.recorded import is_model_call, model_prompt, model_reply, model_request
 from arcops.wire.shapes import Json, as_text, mapping, mappings, text_of
 
 _MARKS = ("writes", "forced", "reused")
-_HISTORY = re.compile(r'"(messages|input)":\[')
+_HISTORIES = ("messages", "input", "contents")
+_HISTORY = re.compile(rf'"({"|".join(_HISTORIES)})":\[')
 
 
 def show(path: TapePath) -> ShowResult:
     tape, histories = read_tape(path, partial=True), _Histories()
     draws = tuple(_shown(number, draw, histories) for number, draw in enumerate(tape.draws, 1))
     numbers = {draw: number for number, draw in enumerate(tape.draws, 1)}
-    steps = tuple(ShownStep(step.name, step.action, step.margin, numbers[step.draw]) for step in steps_in(tape.draws))
+    steps = tuple(
+        ShownStep(step.name, step.action, step.margin, numbers[step.draw]) for step in trace_of(tape).steps if step.draw
+    )
     calls, ending = [draw.model for draw in draws if draw.model], ending_of(tape.end)
     return ShowResult(
         path=tape.path,
@@ -48,26 +51,27 @@ class _Conversation(NamedTuple):
     request_text: str
     settings: Json
     messages: list[Json]
+    tools: list[Json]
 
 
 class _Histories:
-    """The last conversation of each lane. A new lane is taken to continue the latest of all."""
+    """The last conversation of each scope. A new scope is taken to continue the latest of all."""
 
     def __init__(self) -> None:
-        self._last = {"": _Conversation("", {}, [])}
+        self._last = {"": _Conversation("", {}, [], [])}
 
     def call(self, draw: Draw) -> ModelCall:
         before, reply = self._last.get(draw.scope, self._last[""]), model_reply(draw)
         self._last[draw.scope] = self._last[""] = now = _grown(before, draw) or _read(draw)
         repeated = len(list(itertools.takewhile(bool, map(operator.eq, before.messages, now.messages))))
-        tools = tuple(as_text(mapping(tool["function"]).get("name")) for tool in read_request(now.settings).tools)
+        tools = tuple(as_text(mapping(tool["function"]).get("name")) for tool in now.tools)
         new_messages = tuple(map(_message, now.messages[repeated:]))
         return ModelCall(new_messages, repeated, tools, reply.prompt_tokens, reply.completion_tokens)
 
 
 def _read(draw: Draw) -> _Conversation:
-    request = model_request(draw)
-    return _Conversation(draw.request_text, _settings(request), read_request(request).messages)
+    prompt = model_prompt(draw)
+    return _Conversation(draw.request_text, _settings(model_request(draw)), prompt.messages, prompt.tools)
 
 
 def _grown(before: _Conversation, draw: Draw) -> _Conversation | None:
@@ -78,18 +82,18 @@ def _grown(before: _Conversation, draw: Draw) -> _Conversation | None:
     if not (opening and text[shared:].startswith(",") and closing.startswith("]") and text.endswith(closing)):
         return None
     try:
-        request = model_request(dataclasses.replace(draw, stored_request=text[: opening.end()] + text[shared + 1 :]))
+        added = dataclasses.replace(draw, stored_request=text[: opening.end()] + text[shared + 1 :])
+        request, messages = model_request(added), model_prompt(added).messages
     except TapeError:  # What grew was a list inside a message.
         return None
     if _settings(request) != before.settings:
         return None
-    return _Conversation(
-        text, before.settings, before.messages + read_request({opening[1]: request.get(opening[1])}).messages
-    )
+    has_system = any(name.lower().startswith(("system", "instructions")) and request[name] for name in request)
+    return _Conversation(text, before.settings, before.messages + messages[has_system:], before.tools)
 
 
 def _settings(request: Json) -> Json:
-    return {name: value for name, value in request.items() if name not in ("messages", "input")}
+    return {name: value for name, value in request.items() if name not in _HISTORIES}
 
 
 def _message(message: Json) -> Message:
@@ -101,12 +105,12 @@ def _message(message: Json) -> Message:
 
 
 def _shown(number: int, draw: Draw, histories: _Histories) -> ShownDraw:
-    model = histories.call(draw) if draw.source == "serving" else None
+    model = histories.call(draw) if is_model_call(draw) else None
     has_messages = model is not None and bool(model.messages or model.messages_repeated)
     request = None if has_messages or draw.source in (DECISION, "order") else request_of(draw)
-    marks = [mark for mark in _MARKS if draw.notes.get(mark)]
-    marks += ["abandoned"] if draw.outcome.get("ended") == "abandoned" else []
-    return ShownDraw(*place_of(draw), number, request, value_of(draw), draw.notes.get("seconds"), tuple(marks), model)
+    marks = [mark for mark in _MARKS if getattr(draw.notes, mark)]
+    marks += ["abandoned"] if draw.outcome.ended == "abandoned" else []
+    return ShownDraw(*place_of(draw), number, request, value_of(draw), draw.notes.seconds, tuple(marks), model)
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

@@ -1,30 +1,24 @@
-"""The agent that blame and fork run. The user always names it: a tape never does."""
+"""The agent that is rerun on a tape. The user always names it: a tape never does."""
 
-import contextlib
-import json
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from arcops.capture.gaps import STANDARD_INPUT
-from arcops.capture.launch import launch
 from arcops.capture.setups import placeholder_keys
-from arcops.debug import experiment
+from arcops.debug.phrases import listed
 from arcops.entropy.lifecycle import check_agent
 from arcops.errors import ArcopsError
+from arcops.printable import printable
+from arcops.runner.experiments import Experiment
+from arcops.runner.jobs import Command, Job, Runnable, Runner
 from arcops.runner.targets import Function, Target
-from arcops.runner.worker import RunLost, Worker
 from arcops.tape.format import Tape
-from arcops.tape.redaction import redact
-from arcops.wire.shapes import Json
+from arcops.traces.trace import trace_of
+from arcops.wire.shapes import Json, mappings
 
 Agent = Function | str | Sequence[str]  # A function that takes the door, a TARGET, or a command.
-_LAST_WORDS_LENGTH = 400
-_REFUSED = 2
 _HASH_SEED_MAX = 2**32 - 1
 _NOT_DATA = ("opaque", "callable")
 
@@ -33,16 +27,19 @@ class Subject:
     """A function runs in this process. A TARGET or a command gets a process for each run, with a tape's hash seed."""
 
     def __init__(self, agent: Agent, args: tuple[Any, ...], tape: Tape, timeout_s: float | None) -> None:
-        self._agent, self._args, self._timeout_s = agent, args, timeout_s
-        self._include = _names(tape.header.get("include"))
+        self._agent, self._args, self._tape = agent, args, tape
         self._capture = tape.header.get("capture") is True or "command" in tape.header
-        self._keys = placeholder_keys(tape)
-        self._workers: dict[str | None, Worker] = {}
-        self._stack = contextlib.ExitStack()
         self._in_process = not isinstance(agent, str | list | tuple)
         self._check(tape)
-        self._input = [] if args or isinstance(agent, list | tuple) else _input_of(tape)
-        self._piped = _piped_input(tape) if isinstance(agent, list | tuple) else b""
+        include, runnable = _names(tape.header.get("include")), cast(Runnable, agent)
+        if isinstance(agent, list | tuple):
+            runnable = Command(tuple(map(os.fspath, agent)), include, _piped_input(tape))
+        elif isinstance(agent, str):
+            runnable = Target(agent, self._capture, include)
+        self._input = None if args or isinstance(runnable, Command) else _input_of(tape)
+        self._runner = Runner(
+            runnable, timeout_s=None if self._in_process else timeout_s, environment=placeholder_keys(tape)
+        )
 
     def _check(self, tape: Tape) -> None:
         agent, is_command = self._agent, isinstance(self._agent, list | tuple)
@@ -63,50 +60,30 @@ class Subject:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self._runner.__exit__()
 
-    def run(self, order: Json, like: Tape) -> Json:
+    def warn_of_unmarked_tools(self, *others: Tape) -> None:
+        """A call through the door is answered from a tape. Whatever else a tool does, it does again in each rerun."""
+        tapes = (self._tape, *others)
+        steps = (step for tape in tapes for step in trace_of(tape).steps)
+        called = [
+            call["name"] for step in steps for call in mappings(step.action) if call.keys() == {"name", "arguments"}
+        ]
+        marked = {draw.site.rpartition(".")[2] for tape in tapes for draw in tape.draws if draw.source == "reply"}
+        unmarked = [name for name in dict.fromkeys(map(str, called)) if name not in marked]
+        if unmarked or (self._capture and not called):
+            which = (
+                f"The tools {listed(unmarked)} are not marked, so what they do" if unmarked else "What the agent does"
+            )
+            message = (
+                f"arcops: {which} on this machine, apart from HTTP, happens again in every rerun. If that changes "
+                "anything, press Ctrl-C, mark it with @arcops.effect or door.effect, and record again."
+            )
+            print(printable(message), file=sys.stderr, flush=True)
+
+    def run(self, experiment: type[Experiment], order: Json, like: Tape) -> Json:
         """The experiment's report. Raises RunLost if its process died or ran out of time."""
-        agent, order, seed = self._agent, order | {"input": self._input}, _hash_seed(like)
-        if callable(agent):
-            return experiment.conduct(agent, order, self._args)
-        if not isinstance(agent, str):
-            return self._run_command(list(map(os.fspath, agent)), order, seed)
-        if seed not in self._workers:
-            worker = Worker(Target(agent, self._capture, self._include), seed, self._keys)
-            self._workers[seed] = self._stack.enter_context(worker)
-        report: Json = self._workers[seed].run(experiment.conduct, order | {"whole_process": True}, self._timeout_s)
-        return report
-
-    def _run_command(self, command: list[str], order: Json, seed: str | None) -> Json:
-        # arcops: ignore[id] -- a scratch folder, whose name only the child process is told
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "report.json")
-            setup = f"{experiment.__name__}:{experiment.in_program.__name__}"
-            order = order | {"report": str(path), "environment": self._keys}
-            try:
-                done = launch(
-                    command,
-                    setup,
-                    order,
-                    include=self._include,
-                    hash_seed=seed,
-                    quiet_input=self._piped,
-                    timeout_s=self._timeout_s,
-                )
-            except subprocess.TimeoutExpired:
-                raise RunLost(f"The run timed out after {self._timeout_s:g} s.", timed_out=True) from None
-            if not path.exists():
-                last_words = redact(done.stderr.decode(errors="replace").strip().removeprefix("arcops: "))[
-                    -_LAST_WORDS_LENGTH:
-                ]
-                if done.returncode == _REFUSED:
-                    raise ArcopsError(last_words)
-                raise RunLost(f"The program ended early with status {done.returncode}. {last_words}", timed_out=False)
-            report: Json = json.loads(path.read_bytes())
-        if "refused" in report:
-            raise ArcopsError(report["refused"])
-        return report
+        return self._runner.run(Job(experiment, order, self._args, _hash_seed(like), stored_args=self._input))
 
 
 def _names(value: Any) -> tuple[str, ...]:
@@ -119,9 +96,9 @@ def _piped_input(tape: Tape) -> bytes:
     return sys.stdin.buffer.read() if has_read and sys.stdin is not None and not sys.stdin.isatty() else b""
 
 
-def _hash_seed(tape: Tape) -> str | None:
+def _hash_seed(tape: Tape) -> str:
     seed = str(tape.header.get("hash_seed"))
-    return seed if seed.isascii() and seed.isdigit() and len(seed) <= 10 and int(seed) <= _HASH_SEED_MAX else None
+    return seed if seed.isascii() and seed.isdigit() and len(seed) <= 10 and int(seed) <= _HASH_SEED_MAX else "random"
 
 
 def _input_of(tape: Tape) -> list[Any]:

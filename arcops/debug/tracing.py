@@ -99,7 +99,7 @@ class Tracer:
 
 
 def _is_call_id(each: Differing) -> bool:
-    return bool(each.a.notes.get("call_id"))
+    return each.a.notes.call_id
 
 
 def one_a_site(found: list[Differing]) -> list[Differing]:

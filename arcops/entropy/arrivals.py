@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent import futures
 from typing import Any
 
-from arcops.entropy import calls, derived, system
+from arcops.entropy import calls, system
 from arcops.entropy.question import Question
 from arcops.entropy.session import Session
 from arcops.errors import ArcopsError, ReplayMismatch
@@ -24,7 +24,7 @@ class Arrivals:
         self._session, self._ask = session, ask
         self._work = list(dict.fromkeys(work))
         self._deadline = None if timeout is None else system.monotonic() + timeout
-        self._closed_order = derived.closed_order(session.closure, site, [str(at) for at in range(len(self._work))])
+        self._closed_order = session.closed_values.order(site, [str(at) for at in range(len(self._work))])
         self._taken: dict[int, None] = {}
 
     def __iter__(self) -> Iterator[Any]:
@@ -47,10 +47,10 @@ class Arrivals:
 
         for _ in self._work:
             question = self._ask({"of": len(self._work)})
-            future = self._take(question, self._session.draw(question, lambda: wait(question.closed)))  # noqa: B023
+            future = self._take(question, self._session.draw(question, lambda: wait(bool(question.closed))))  # noqa: B023
             if not future.cancelled():
                 futures.wait([future])
-            question.lane.join(future)
+            question.within.join(future)
             yield future
 
     async def __aiter__(self) -> AsyncIterator[Any]:
@@ -75,9 +75,9 @@ class Arrivals:
 
         for _ in self._work:
             question = self._ask({"of": len(self._work)})
-            task = self._take(question, await calls.acall(self._session, question, lambda: wait(question.closed)))  # noqa: B023
+            task = self._take(question, await calls.acall(self._session, question, lambda: wait(bool(question.closed))))  # noqa: B023
             await asyncio.wait([task])
-            question.lane.join(task)
+            question.within.join(task)
             yield task
 
     def _watch(self, announce: Callable[[int], None]) -> None:

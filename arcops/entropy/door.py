@@ -12,27 +12,33 @@ import time
 import uuid
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, ParamSpec, Self, TypeVar, cast, overload
 
-from arcops.entropy import calls, derived, lanes, model_calls, system
+from arcops.entropy import calls, scopes, system
 from arcops.entropy.arrivals import Arrivals
-from arcops.entropy.ordering import canonical_order
+from arcops.entropy.calls import Stream
+from arcops.entropy.closed import canonical_order
+from arcops.entropy.model_calls import ModelCall
 from arcops.entropy.question import Question, caller
 from arcops.entropy.rng import DoorRandom, is_possible
-from arcops.entropy.session import JsonText, Session, ambient, check_site
-from arcops.entropy.sources import CLOCK_START, Closure
-from arcops.entropy.streams import Stream
+from arcops.entropy.session import Answer, JsonText, Pending, Session, ambient, check_site
+from arcops.entropy.sources import CLOCK_START, RunSettings
 from arcops.errors import ArcopsError, ReplayMismatch
-from arcops.tape.format import DECISION, NOTE_MAX, label
+from arcops.tape.format import DECISION, NO_NOTES, NOTE_MAX, Notes, Outcome, label
+from arcops.tape.values import subclasses_in
+from arcops.wire.formats import wire_of_request
+from arcops.wire.shapes import mapping
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _P = ParamSpec("_P")
 _Chunks = Iterable[_T] | AsyncIterable[_T] | Awaitable[AsyncIterable[_T]]
 
+# A question in its run, how to answer it live, and what is done to the answer on its way to the agent.
+_Asked = tuple[Session, Question, Callable[[], Any], Callable[[Any], Any]]
 _FAN_OUT_THREADS_MAX = 32
-_PRODUCTION = Session(Closure())
+_PRODUCTION = Session(RunSettings())
 
 
 class Entropy:
@@ -51,37 +57,30 @@ class Entropy:
         clock_start: datetime = CLOCK_START,
         provider: str = "",
     ) -> None:
-        closure = Closure.from_arguments(close, seed, namespace, clock_start, provider)
-        self._own = Session(closure) if closure.closed else _PRODUCTION
+        settings = RunSettings.from_arguments(close, seed, namespace, clock_start, provider)
+        self._own = Session(settings) if settings.closed else _PRODUCTION
+        self._closes = self._own if settings.closed else None
         self._bound: Session | None = None
-        self._within = ("", "")
+        self._named = ("", "")
 
     @property
     def _session(self) -> Session:
         run = self._bound or ambient()
         return run if run is not None and (run.observed or self._own is _PRODUCTION) else self._own
 
-    def _closer(self, session: Session, source: str, site: str) -> Session:
-        """Whose closure decides a draw: the run's, unless it leaves open what this door closes."""
-        own_closes = self._own is not _PRODUCTION and self._own.closure.closed.has(source, site)
-        return self._own if own_closes and not session.closure.closed.has(source, site) else session
-
-    def _ask(self, source: str, site: str, request: Any = None, **notes: Any) -> tuple[Session, Question]:
+    def _ask(self, source: str, site: str, request: Any = None, notes: Notes = NO_NOTES) -> tuple[Session, Question]:
         session = self._session
-        question = session.ask(source, site, request, within=self._within, **notes)
-        if self._own is not _PRODUCTION and self._closer(session, source, site) is not session:
-            question.closed = source != DECISION
-        return session, question
+        return session, session.ask(source, site, request, notes, named=self._named, door=self._closes)
 
     def scope(self, name: str) -> Self:
         """A door that counts its draws under `name`, whichever worker uses it. Give concurrent work different names.
 
         Tasks and threads get scopes by themselves. Name one for a job that any of several workers may pick up.
         """
-        if not isinstance(name, str) or not name or name.startswith(lanes.AUTOMATIC):
-            raise ArcopsError(f"{name!r} cannot name a scope. Use text that does not start with '{lanes.AUTOMATIC}'.")
+        if not isinstance(name, str) or not name or name.startswith(scopes.AUTOMATIC):
+            raise ArcopsError(f"{name!r} cannot name a scope. Use text that does not start with '{scopes.AUTOMATIC}'.")
         child = copy.copy(self)
-        child._within = (f"{self._within[0]}/{name}", self._session.lane().path)
+        child._named = (f"{self._named[0]}/{name}", self._session.scope().path)
         return child
 
     def now(self, site: str) -> datetime:
@@ -89,8 +88,7 @@ class Entropy:
         session, question = self._ask("clock", site)
         if not question.closed:
             return session.draw(question, system.utc_now)
-        moment = self._closer(session, "clock", site).clock_start + question.lane.elapsed
-        question.lane.elapsed += derived.CLOCK_TICK
+        moment = question.closed.now(question.within)
         return session.draw(question, lambda: moment)
 
     def sleep(self, site: str, seconds: float) -> None:
@@ -108,7 +106,7 @@ class Entropy:
             raise ValueError(f"Cannot sleep for {seconds!r} seconds at '{site}'. Give a finite number, 0 or more.")
         session, question = self._ask("clock", site, {"sleep": float(seconds)})
         if question.closed:
-            question.lane.elapsed += timedelta(seconds=float(seconds))
+            question.closed.sleep(question.within, seconds)
         return session, question, 0 if question.closed else seconds
 
     def rng(self, site: str) -> random.Random:
@@ -117,7 +115,8 @@ class Entropy:
 
         def take(request: list[Any], use: Callable[[random.Random], Any]) -> Any:
             session, question = self._ask("rng", site, request)
-            drawn = session.draw(question, lambda: use(self._random_source(session, question)))
+            closed = question.closed
+            drawn = session.draw(question, lambda: use(closed.rng(question.key) if closed else random.SystemRandom()))
             if not is_possible(request, drawn):
                 message = (
                     f"The choice at {label(question.key)} is {drawn!r:.80}, which is not among {request[1]} items."
@@ -127,24 +126,17 @@ class Entropy:
 
         return DoorRandom(take)
 
-    def _random_source(self, session: Session, question: Question) -> random.Random:
-        if not question.closed:
-            return random.SystemRandom()
-        return random.Random(derived.derived_seed(self._closer(session, "rng", question.site).closure, question.key))
-
     def order(self, site: str, items: Iterable[_T], *, key: Callable[[_T], Any] | None = None) -> list[_T]:
         """The items of a set, in its native order or, when closed, sorted. `key` orders items that are not data."""
         check_site(site)
         native, session = list(items), self._session
-        if not (session.observed or session.closure.closed.has("order", site)):
+        if not (session.observed or session.settings.closed.has("order", site)):
             return native
         positions, labels = canonical_order(site, native, key)
         _, question = self._ask("order", site, JsonText(f"[{','.join(labels)}]"))
         ranks = list(range(len(native)))
-        if question.closed:
-            drawn = session.draw(question, lambda: derived.closed_order(session.closure, site, labels))
-        else:
-            drawn = session.draw(question, lambda: sorted(ranks, key=positions.__getitem__))
+        order = question.closed.order(site, labels) if question.closed else sorted(ranks, key=positions.__getitem__)
+        drawn = session.draw(question, lambda: order)
         if type(drawn) is not list or any(type(rank) is not int for rank in drawn) or sorted(drawn) != ranks:
             message = f"The order at {label(question.key)} is {drawn!r:.80}, not an order of {len(ranks)} items."
             session.fail(ReplayMismatch(f"{message} Give each position from 0 once.", site=site))
@@ -153,24 +145,23 @@ class Entropy:
     def request_id(self, site: str) -> str:
         """A UUID. A closed one is derived from the seed, namespace, input and place, so it is still unique."""
         session, question = self._ask("id", site)
-        make = functools.partial(self._closed_id, session, question) if question.closed else uuid.uuid4
-        return session.draw(question, lambda: str(make()))
-
-    def _closed_id(self, session: Session, question: Question) -> uuid.UUID:
-        return derived.derived_id(self._closer(session, "id", question.site).closure, session.input_text, question.key)
+        closed = question.closed
+        return session.draw(
+            question, lambda: str(closed.id(question.key, session.input_text) if closed else uuid.uuid4())
+        )
 
     def call(self, site: str, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """`function(*args, **kwargs)`, as transport. Await the result if the function is async."""
-        return cast(_R, self._call(site, function, args, kwargs))
+        return cast(_R, self._call(site, function, args, kwargs, NO_NOTES))
 
     def effect(self, site: str, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """`call` for a function that changes the world. Experiments can stub it, and never retry it."""
-        return cast(_R, self._call(site, function, args, kwargs, writes=True))
+        return cast(_R, self._call(site, function, args, kwargs, Notes(writes=True)))
 
-    def _call(self, site: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], **notes: Any) -> Any:
+    def _call(self, site: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], notes: Notes) -> Any:
         _check_function(site, function)
         request, live = _arguments(args, kwargs), functools.partial(function, *args, **kwargs)
-        return _sync_or_async(function, lambda: self._ask("reply", site, request, **notes), lambda _: live())
+        return _sync_or_async(function, lambda: (*self._ask("reply", site, request, notes), live, _unchanged))
 
     def stream(
         self, site: str, function: Callable[_P, _Chunks[_T]], /, *args: _P.args, **kwargs: _P.kwargs
@@ -183,41 +174,30 @@ class Entropy:
     def model(self, site: str, complete: Callable[[_T], _R], request: _T) -> _R:
         """`complete(request)`, as a model call. Await the result if `complete` is async."""
         _check_function(site, complete)
-        request = self._amended(request)
-        reply = _sync_or_async(
-            complete, lambda: self._ask_model(site, request), lambda question: complete(_as_sent(request, question))
-        )
-        call_ids = self._call_ids(site)
-        return cast(_R, _then(reply, call_ids) if inspect.isawaitable(reply) else call_ids(reply))
+        return cast(_R, _sync_or_async(complete, lambda: self._ask_model(site, complete, request)))
 
     def model_stream(self, site: str, complete: Callable[[_T], _Chunks[_R]], request: _T) -> Stream[_R]:
         """`stream` for a model call."""
         _check_function(site, complete)
-        request = self._amended(request)
-        session, question = self._ask_model(site, request)
-        return Stream(session, question, lambda: complete(_as_sent(request, question)), self._call_ids(site))
+        return Stream(*self._ask_model(site, complete, request))
 
-    def _amended(self, request: Any) -> Any:
-        amend = self._session.amend
-        return amend(request) if amend and isinstance(request, dict) else request
-
-    def _ask_model(self, site: str, request: Any) -> tuple[Session, Question]:
-        session, question = self._ask("serving", site, request)
-        question.is_fault = model_calls.is_error_reply
-        if (closure := self._closer(session, "sampling", site).closure).closed.has("sampling", site):
-            question.notes["sent"] = model_calls.closed_sampling(closure, request)
-        return session, question
-
-    def _call_ids(self, site: str) -> Callable[[Any], Any]:
-        """Ids that the server makes are draws of `id`: agents sort by them, so they can be the cause of a flip."""
-
-        def draw(original: str) -> str:
-            session, question = self._ask("id", f"{site}.call_id", call_id=True)
-            if not question.closed:
-                return session.draw(question, lambda: original)
-            return session.draw(question, lambda: model_calls.shaped_like(original, self._closed_id(session, question)))
-
-        return (lambda reply: reply) if self._session is _PRODUCTION else model_calls.CallIds(draw)
+    def _ask_model(self, site: str, complete: Callable[[Any], Any], request: Any) -> _Asked:
+        session = self._session
+        if session is _PRODUCTION:
+            return *self._ask("serving", site), lambda: complete(request), _unchanged
+        if session.amend and isinstance(request, dict):
+            request = session.amend(request)
+        wire = wire_of_request(mapping(request))
+        _, question = self._ask("serving", site, request, Notes(wire=wire.name))
+        model_call = ModelCall(
+            session,
+            question,
+            wire,
+            request,
+            closed=session.closing("sampling", site, self._closes),
+            ask_id=lambda: self._ask("id", f"{site}.call_id", None, Notes(call_id=True))[1],
+        )
+        return session, question, lambda: complete(model_call.as_sent(request)), model_call.with_drawn_ids
 
     def arrivals(self, site: str, work: Iterable[Any], *, timeout: float | None = None) -> Arrivals:
         """`as_completed` and `wait` through the door: futures under `for`, awaitables under `async for`.
@@ -268,7 +248,7 @@ class Entropy:
 
     def _starting_work(self) -> contextlib.AbstractContextManager[None]:
         session = self._session
-        return contextlib.nullcontext() if session is _PRODUCTION else lanes.following(session.lane())
+        return contextlib.nullcontext() if session is _PRODUCTION else scopes.following(session.scope())
 
     def decide(self, step: str, action: _T, *, margin: float | None = None) -> _T:
         """Name a step's decision. `margin` is how far it led the runner-up, if known. Returns the action to take."""
@@ -276,17 +256,15 @@ class Entropy:
         session = self._session
         if not session.observed:
             return action
-        notes: dict[str, Any] = {"position": list(session.lane().next_position())}
-        if margin is not None and not math.isnan(margin):
-            notes["margin"] = max(-NOTE_MAX, min(float(margin), NOTE_MAX))
-        _, question = self._ask(DECISION, step, action, **notes)
-        known = session.known(question)
-        if known is None or not known.notes.get("forced"):
-            # The agent keeps its own object: a copy from a tape would have lost its identity and its secrets.
-            session.settle(question, {"value": json.loads(question.request_text)})
-            return action
-        session.settle_known(question, known)
-        return cast(_T, session.result(known.outcome))
+        margin = None if margin is None or math.isnan(margin) else max(-NOTE_MAX, min(float(margin), NOTE_MAX))
+        _, question = self._ask(DECISION, step, action, Notes(margin=margin))
+        if isinstance(begun := session.begin(question), Answer) and begun.notes.forced:
+            begun.record()
+            return cast(_T, begun.result())
+        # The agent keeps its own object: a copy from a tape would have lost its identity and its secrets.
+        question.notes = question.notes._replace(classes=subclasses_in(action) or None)
+        Pending(session, question).end(Outcome(json.loads(question.request_text)))
+        return action
 
 
 def door_for(session: Session) -> Entropy:
@@ -308,25 +286,26 @@ def _arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     return {"args": list(args), "kwargs": kwargs} if kwargs else {"args": list(args)}
 
 
-def _as_sent(request: Any, question: Question) -> Any:
-    return request | question.notes["sent"] if question.notes.get("sent") else request
+def _unchanged(result: _T) -> _T:
+    return result
 
 
 def _is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _sync_or_async(function: Any, ask: Callable[[], tuple[Session, Question]], live: Callable[[Question], Any]) -> Any:
+def _sync_or_async(function: Any, ask: Callable[[], _Asked]) -> Any:
     if not _is_async(function):
-        session, question = ask()
-        return calls.call(session, question, lambda: live(question))
+        session, question, live, deliver = ask()
+        result = calls.call(session, question, live)
+        return _then(result, deliver) if deliver is not _unchanged and inspect.isawaitable(result) else deliver(result)
     at = caller()
 
     # Asked only once awaited, since a task can be cancelled before it starts.
     async def call() -> Any:
-        session, question = ask()
+        session, question, live, deliver = ask()
         question.at = at
-        return await calls.acall(session, question, lambda: live(question))
+        return deliver(await calls.acall(session, question, live))
 
     return call()
 

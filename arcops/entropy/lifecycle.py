@@ -6,16 +6,17 @@ import inspect
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 import arcops
-from arcops.entropy import lanes, system
+from arcops.entropy import scopes, system
 from arcops.entropy.session import Session
-from arcops.entropy.sources import Closure
+from arcops.entropy.sources import RunSettings
 from arcops.errors import ArcopsError
 from arcops.tape.exceptions import encode_exception
 from arcops.tape.redaction import register_environment
-from arcops.tape.values import Unencodable, encode, redacted
+from arcops.tape.values import Unencodable, encode, redacted, subclasses_in
 
 _INSIDE_A_LOOP = (
     "Cannot run an async agent from inside an event loop. "
@@ -25,14 +26,15 @@ _INSIDE_A_LOOP = (
 process_details: dict[str, Any] = {}  # For every header, when a command was launched under capture.
 
 
-def new_header(closure: Closure, **details: Any) -> dict[str, Any]:
+def new_header(settings: RunSettings, **details: Any) -> dict[str, Any]:
     """`details` say what ran: `agent` and `input`, or `command`."""
     register_environment()
-    return closure.to_header() | {
+    return settings.to_header() | {
         "created": system.utc_now().isoformat(timespec="seconds"),
         "arcops": arcops.__version__,
         "python": ".".join(map(str, sys.version_info[:3])),
         "hash_seed": os.environ.get("PYTHONHASHSEED"),
+        "main": main_module(),
         **process_details,
         **details,
     }
@@ -52,8 +54,17 @@ def _as_data(value: Any, otherwise: Any) -> Any:
 
 
 def note_output(end: dict[str, Any], output: Any) -> None:
-    if (data := _as_data(output, ...)) is not ...:
-        end["output"] = data
+    """An output that is not data is named by its class, so that it is never taken for no output."""
+    if (data := _as_data(output, ...)) is ...:
+        end["unkept_output"] = type(output).__qualname__
+    else:
+        end |= {"output": data} | ({"output_classes": classes} if (classes := subclasses_in(output)) else {})
+
+
+def main_module() -> str:
+    """The name that the running script would have if it were imported, and so its classes too."""
+    script = vars(sys.modules["__main__"])
+    return str(script["__spec__"].name) if script.get("__spec__") else PurePath(script.get("__file__") or "").stem
 
 
 @contextlib.contextmanager
@@ -66,7 +77,7 @@ def running(session: Session, close: Callable[[dict[str, Any] | None], None] | N
     end = session.end
     complete = False
     try:
-        with lanes.following(session.root):
+        with scopes.following(session.root):
             yield end
         complete = True
     except Exception as error:
@@ -82,18 +93,19 @@ def running(session: Session, close: Callable[[dict[str, Any] | None], None] | N
 
 def _finish(session: Session, end: dict[str, Any] | None, close: Callable[[Any], None] | None) -> None:
     try:
-        for abandon in list(session.open_streams.values()):
-            abandon()
+        for stream in list(session.open_streams):
+            stream.abandon()
     finally:
         session.finished = True
         if close is not None:
             close(None if session.failure else end)
     if session.failure is not None:
         raise session.failure from None
-    if end is None:
-        session.supplier.stop()
-    else:
-        session.supplier.finish(end)
+    for answerer in session.answerers:
+        if end is None:
+            answerer.stop()
+        else:
+            answerer.finish(end)
 
 
 def check_agent(agent: Any) -> None:
@@ -117,9 +129,9 @@ def call_agent(session: Session, agent: Callable[..., Any], *args: Any) -> Any:
         if inspect.iscoroutine(output):
             output.close()
         raise ArcopsError(_INSIDE_A_LOOP)
-    return asyncio.run(_in_root_lane(session, output))
+    return asyncio.run(_in_root_scope(session, output))
 
 
-async def _in_root_lane(session: Session, pending: Awaitable[Any]) -> Any:
-    with lanes.Entered(session.root):
+async def _in_root_scope(session: Session, pending: Awaitable[Any]) -> Any:
+    with scopes.Entered(session.root):
         return await pending

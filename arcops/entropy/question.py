@@ -1,4 +1,4 @@
-"""A draw before it has an answer, and the parts that a session consults to answer it."""
+"""A draw before it has an answer."""
 
 import functools
 import os
@@ -9,8 +9,10 @@ from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
-from arcops.entropy.lanes import Lane
-from arcops.tape.format import Draw, Key
+from arcops.entropy.closed import ClosedValues
+from arcops.entropy.scopes import Scope
+from arcops.tape.format import Draw, Key, Notes, Outcome
+from arcops.wire.recorded import Fault
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _PLUMBING = tuple(os.path.join(_PACKAGE, name, "") for name in ("entropy", "capture"))
@@ -18,7 +20,7 @@ _PLUMBING = tuple(os.path.join(_PACKAGE, name, "") for name in ("entropy", "capt
 
 @dataclass(slots=True, eq=False)
 class Question:
-    """`request_text` is encoded and redacted. `is_fault` tells a failure that arrives as a value, such as HTTP 429."""
+    """`request_text` is encoded and redacted. `closed` gives the values of its source, if that is closed."""
 
     source: str
     scope: str
@@ -26,47 +28,21 @@ class Question:
     n: int
     at: str
     request_text: str
-    notes: dict[str, Any]
-    lane: Lane
-    closed: bool
-    is_fault: Callable[[dict[str, Any]], bool] | None = None
-    reuse_key: str | None = None
+    notes: Notes
+    within: Scope
+    closed: ClosedValues | None
+    wanted: dict[str, Any] | None = None  # For a model call: the fields that a closed `sampling` would replace.
+    # For a call: makes the request plainer after this fault, and says whether it is then worth sending again.
+    retreat: Callable[[Fault | None], bool] | None = None
 
     @property
     def key(self) -> Key:
         return self.scope, self.site, self.n
 
-    def answered(self, outcome: dict[str, Any], **notes: Any) -> Draw:
-        notes = self.notes | notes if notes else self.notes
-        return Draw(self.source, self.scope, self.site, self.n, self.at, self.request_text, outcome, notes)
-
-
-class Supplier:
-    """Answers questions in place of the world. Replay, fork, blame and stubs are suppliers; this one supplies nothing.
-
-    Whatever a method raises fails the run, even if the agent catches it.
-    """
-
-    offline = False  # Whether capture blocks connections that go round it.
-
-    def supply(self, question: Question) -> Draw | None:
-        """None lets the question go on to the reuse store and then the world. Draws inside a live call skip this."""
-        return None
-
-    def before_live(self, question: Question) -> None:
-        """Called before each attempt at a live call, at any depth."""
-
-    def take_turn(self, draw: Draw) -> None:
-        """Return when a supplied call may finish."""
-
-    async def await_turn(self, draw: Draw) -> None:
-        """As `take_turn`, on an event loop."""
-
-    def stop(self) -> None:
-        """The run has failed: release whatever waits for a turn."""
-
-    def finish(self, end: dict[str, Any]) -> None:
-        """The run is over. `end` is what its tape's last line would hold."""
+    def answered(self, outcome: Outcome, notes: Notes | None = None) -> Draw:
+        return Draw(
+            self.source, self.scope, self.site, self.n, self.at, self.request_text, outcome, notes or self.notes
+        )
 
 
 def caller() -> str:

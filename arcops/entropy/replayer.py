@@ -6,20 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from arcops.entropy.lanes import AUTOMATIC
-from arcops.entropy.question import Question, Supplier
+from arcops.entropy.question import Question
+from arcops.entropy.recorded import RecordedAnswerer, family, real_differences
 from arcops.entropy.sources import Selection
-from arcops.entropy.turnstile import Turnstile
 from arcops.errors import RECORD_AGAIN, ReplayMismatch
-from arcops.tape.difference import Difference, differences, path_pattern
+from arcops.tape.difference import Difference, path_pattern
 from arcops.tape.exceptions import describe_exception, exception_name
 from arcops.tape.format import DECISION, Draw, Key, Tape, label
-from arcops.tape.redaction import differs_only_in_secrets
 
 _LISTED_MAX = 5
 
 
-class Replayer(Supplier):
+class Replayer(RecordedAnswerer):
     """`only` limits replay to some sources or sites. `ignore` lists request paths that may differ."""
 
     def __init__(self, tape: Tape, *, only: Selection | None = None, ignore: Iterable[str] = ()) -> None:
@@ -34,7 +32,7 @@ class Replayer(Supplier):
             self._family_scopes.setdefault(family(draw), set()).add(draw.scope)
         self._rules = {rule: path_pattern(rule) for rule in ([ignore] if isinstance(ignore, str) else ignore)}
         self.ignored: dict[str, int] = dict.fromkeys(self._rules, 0)
-        self._turnstile = Turnstile(draws)
+        super().__init__(draws)
         self._lock = threading.Lock()
         self._finished = False
 
@@ -47,14 +45,14 @@ class Replayer(Supplier):
             return True
         return source != DECISION and self._only.replays(source, site)
 
-    def supply(self, question: Question) -> Draw | None:
+    def answer(self, question: Question) -> Draw | None:
         if not self._replays(question.source, question.site):
             return None
         with self._lock:
             own = self._unused.get(question.key)
-            if own is None and question.notes.get("optional"):
+            if own is None and question.notes.optional:
                 return None
-            draw = own if own is not None and self._answers(own, question) else self._from_another_lane(question)
+            draw = own if own is not None and self._answers(own, question) else self._from_another_scope(question)
             if draw is None:
                 raise self._missing(question) if own is None else self._changed(own, question)
             return self._take(draw)
@@ -63,18 +61,9 @@ class Replayer(Supplier):
         del self._unused[draw.key], self._families[family(draw)][draw]
         return draw
 
-    def take_turn(self, draw: Draw) -> None:
-        self._turnstile.take_turn(draw)
-
-    async def await_turn(self, draw: Draw) -> None:
-        await self._turnstile.await_turn(draw)
-
-    def stop(self) -> None:
-        self._turnstile.open()
-
     def finish(self, end: dict[str, Any]) -> None:
         self._finished = True
-        self._turnstile.open()
+        self.stop()
         recorded = self._tape.end
         if "error" in end and _error_name(end) != _error_name(recorded or {}):
             return  # The new exception explains more than the draws that it left unasked.
@@ -91,9 +80,7 @@ class Replayer(Supplier):
 
     def _first_difference(self, before: Any, after: Any, path: str = "", *, count: bool = False) -> Difference | None:
         applied = []
-        for difference in differences(before, after, path):
-            if differs_only_in_secrets(difference.before, difference.after):
-                continue
+        for difference in real_differences(before, after, path):
             rule = next((rule for rule, pattern in self._rules.items() if pattern.match(difference.path)), None)
             if rule is None:
                 return difference
@@ -102,10 +89,10 @@ class Replayer(Supplier):
             self.ignored[rule] += 1
         return None
 
-    def _from_another_lane(self, question: Question) -> Draw | None:
-        """Workers that pull from a queue swap jobs between runs. The same request in a sibling lane is the same draw.
+    def _from_another_scope(self, question: Question) -> Draw | None:
+        """Workers that pull from a queue swap jobs between runs. The same request in a sibling scope is the same draw.
 
-        Where one lane made all the draws at a site, their order is the program's own, and has to hold.
+        Where one scope made all the draws at a site, their order is the program's own, and has to hold.
         """
         if self._family_scopes.get(family(question), {question.scope}) == {question.scope}:
             return None
@@ -155,15 +142,9 @@ class Replayer(Supplier):
                 raise _difference_mismatch("Every draw matched, but the run's result", difference, None)
 
 
-def family(draw: Draw | Question) -> tuple[str, str]:
-    """A site and its named scope, whichever lane drew there."""
-    named = (part for part in draw.scope.split("/") if not part.startswith(AUTOMATIC))
-    return "/".join(named), draw.site
-
-
 def _depends_on_timing(draw: Draw) -> bool:
     """How often a captured loop slept, and whether a request began before it was cancelled."""
-    return bool(draw.notes.get("optional") or (draw.notes.get("http") and draw.outcome.get("ended") == "cancelled"))
+    return draw.notes.optional or (draw.notes.http and draw.outcome.ended == "cancelled")
 
 
 def _error_name(end: dict[str, Any]) -> str | None:

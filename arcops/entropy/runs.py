@@ -9,12 +9,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from arcops.entropy.answerers import Answerer, Reuse
 from arcops.entropy.door import Entropy, door_for
 from arcops.entropy.lifecycle import call_agent, check_agent, new_header, note_output, recorded_input, running
 from arcops.entropy.replayer import Replayer
-from arcops.entropy.reuse import ReuseStore
 from arcops.entropy.session import Session, ambient
-from arcops.entropy.sources import CLOCK_START, Closure, Selection, unknown_name_message
+from arcops.entropy.sources import CLOCK_START, RunSettings, Selection, unknown_name_message
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.tape.format import DECISION, Draw, decisions_in
 from arcops.tape.reader import read_tape
@@ -55,11 +55,11 @@ def record(
     `close` and `replay` take layers, sources or sites; those in `replay` are answered from the tape `replay_from`.
     `reuse` is the folder where closed `reply` and `serving` keep first answers from one run to the next.
     """
-    closure = Closure.from_arguments(close, seed, namespace, clock_start, provider)
+    settings = RunSettings.from_arguments(close, seed, namespace, clock_start, provider)
     check_agent(agent)
     details = {"agent": getattr(agent, "__qualname__", type(agent).__qualname__), "input": recorded_input(args)}
     decisions: list[Draw] = []
-    with _recorded(closure, tape, overwrite, reuse, replay, replay_from, details, decisions) as (session, end):
+    with _recorded(settings, tape, overwrite, reuse, replay, replay_from, details, decisions) as (session, end):
         output = call_agent(session, agent, door_for(session), *args)
         note_output(end, output)
     return Run(output, _as_pairs(decisions), None if tape is None else Path(tape))
@@ -80,8 +80,8 @@ def recording(
     overwrite: bool = False,
 ) -> Iterator[Entropy]:
     """`record` for code that is not one function. It works inside async code too."""
-    closure = Closure.from_arguments(close, seed, namespace, clock_start, provider)
-    with _recorded(closure, tape, overwrite, reuse, replay, replay_from, {}, []) as (session, _):
+    settings = RunSettings.from_arguments(close, seed, namespace, clock_start, provider)
+    with _recorded(settings, tape, overwrite, reuse, replay, replay_from, {}, []) as (session, _):
         yield door_for(session)
 
 
@@ -94,7 +94,7 @@ def replay(agent: Callable[..., Any], /, *args: Any, tape: _Path, ignore: _Names
     check_agent(agent)
     recorded = read_tape(tape, partial=partial)
     replayer = Replayer(recorded, ignore=ignore)
-    session = Session(Closure.from_header(recorded.header), supplier=replayer)
+    session = Session(RunSettings.from_header(recorded.header), [replayer])
     with running(session) as end:
         output = call_agent(session, agent, door_for(session), *args)
         note_output(end, output)
@@ -105,14 +105,14 @@ def replay(agent: Callable[..., Any], /, *args: Any, tape: _Path, ignore: _Names
 def replaying(tape: _Path, *, ignore: _Names = (), partial: bool = False) -> Iterator[Entropy]:
     """`replay` for code that is not one function."""
     recorded = read_tape(tape, partial=partial)
-    session = Session(Closure.from_header(recorded.header), supplier=Replayer(recorded, ignore=ignore))
+    session = Session(RunSettings.from_header(recorded.header), [Replayer(recorded, ignore=ignore)])
     with running(session):
         yield door_for(session)
 
 
 @contextlib.contextmanager
 def _recorded(
-    closure: Closure,
+    settings: RunSettings,
     tape: _Path | None,
     overwrite: bool,
     reuse: _Path | None,
@@ -121,14 +121,16 @@ def _recorded(
     details: dict[str, Any],
     decisions: list[Draw],
 ) -> Iterator[tuple[Session, dict[str, Any]]]:
-    if (outer := ambient()) is not None and isinstance(outer.supplier, Replayer) and outer.supplier.is_replaying_all:
+    outer = ambient()
+    if outer and any(isinstance(each, Replayer) and each.is_replaying_all for each in outer.answerers):
         message = "A recording cannot start inside a replay, which never goes live. Make it through door.call."
         outer.fail(ReplayMismatch(message))
     replayed = Selection.of(replay)
     if bool(replayed) != (replay_from is not None):
         raise ArcopsError("replay= names what to replay and replay_from= names the tape. Give both or neither.")
-    replayer = None if replay_from is None else _partial_replayer(replay_from, replayed)
-    writer = None if tape is None else TapeWriter(tape, new_header(closure, **details), overwrite=overwrite)
+    answerers: list[Answerer] = [] if replay_from is None else [_partial_replayer(replay_from, replayed)]
+    answerers += [] if reuse is None else [Reuse(reuse, settings.closed)]
+    writer = None if tape is None else TapeWriter(tape, new_header(settings, **details), overwrite=overwrite)
 
     def sink(draw: Draw) -> None:
         if draw.source == DECISION:
@@ -136,11 +138,11 @@ def _recorded(
         if writer is not None:
             writer.append(draw)
 
-    store = None if reuse is None else ReuseStore(reuse, closure.closed)
-    session = Session(closure, sink=sink, supplier=replayer, reuse=store, input_text=to_text(details.get("input", [])))
+    input_text, refusals = to_text(details.get("input", [])), None if reuse is None else os.fspath(reuse)
+    session = Session(settings, answerers, sink=sink, input_text=input_text, refusals=refusals)
     with running(session, None if writer is None else writer.close) as end:
         yield session, end
-    for name in closure.closed.unmatched(session.sites):
+    for name in settings.closed.unmatched(session.sites):
         # A dotted name may well be a site on a branch that this run did not take.
         if "." not in name:
             raise ArcopsError(unknown_name_message(name, session.sites))
@@ -156,4 +158,4 @@ def _partial_replayer(path: _Path, replayed: Selection) -> Replayer:
 
 
 def _as_pairs(draws: list[Draw]) -> tuple[tuple[str, Any], ...]:
-    return tuple((draw.site, plain(draw.outcome.get("value"))) for draw in decisions_in(draws))
+    return tuple((draw.site, plain(draw.outcome.value)) for draw in decisions_in(draws))

@@ -1,29 +1,37 @@
-"""The one owner of a run's state, and the draw that every helper of the door goes through.
+"""The one owner of a run's state, and the life of a draw.
 
-A draw has three steps. `ask` names the question. `known` looks for an answer that needs no live call: the supplier's
-(replay), then a reused one. `settle` puts the answer, from wherever it came, on the tape.
+    question = session.ask(source, site, request)    names the draw, and counts it
+    begun = session.begin(question)                  an Answer if an answerer has one, and otherwise a Pending
+    Answer:   result(), take_turn(), record()        what the agent gets, when, and onto the tape
+    Pending:  attempt(), chunk(data), end(outcome)   the live call, and onto the tape
+
+Values, calls, streams and HTTP are thin adapters over this. None of them talks to an answerer or to the tape.
 """
 
-import functools
+import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, NoReturn, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar, cast
 
-from arcops.entropy import derived, lanes
-from arcops.entropy.lanes import Lane
-from arcops.entropy.question import Question, Supplier, caller
-from arcops.entropy.reuse import ReuseStore
-from arcops.entropy.sources import CALL_SOURCES, Closure
-from arcops.errors import ArcopsError
+from arcops.entropy import scopes, system
+from arcops.entropy.answerers import Answerer
+from arcops.entropy.closed import ClosedValues
+from arcops.entropy.question import Question, caller
+from arcops.entropy.refusals import Refusals
+from arcops.entropy.scopes import Scope
+from arcops.entropy.sources import CALL_SOURCES, RunSettings
+from arcops.errors import RECORD_AGAIN, ArcopsError, ReplayMismatch
 from arcops.tape.exceptions import decode_exception, encode_exception
-from arcops.tape.format import DECISION, Draw, label
+from arcops.tape.format import DECISION, NO_NOTES, Draw, Ended, Notes, Outcome, label
 from arcops.tape.redaction import redact
 from arcops.tape.values import Unencodable, decode, encode, to_text
+from arcops.wire.recorded import fault_of
 
 _T = TypeVar("_T")
-_NO_SECRETS = ("clock", "rng", "id", "order", "arrival")  # Their answers are made here, so need no redacting.
 _ENCODING_REMEDY = "Use JSON types, tuples, sets, bytes, dates, dataclasses or pydantic models"
+_NO_SECRETS = ("clock", "rng", "id", "order", "arrival")  # Their answers are made here, so need no redacting.
+_CANCEL_GRACE_S = 5.0
 
 
 class JsonText(str):
@@ -31,28 +39,32 @@ class JsonText(str):
 
 
 class Session:
+    """`sink` gets each draw as it finishes. `refusals` is a folder where runs share what endpoints have refused."""
+
     def __init__(
         self,
-        closure: Closure,
+        settings: RunSettings,
+        answerers: Sequence[Answerer] = (),
         *,
         sink: Callable[[Draw], None] | None = None,
-        supplier: Supplier | None = None,
-        reuse: ReuseStore | None = None,
         input_text: str = "",
+        refusals: str | None = None,
     ) -> None:
-        self.closure = closure
-        self.input_text = input_text
-        self.clock_start = derived.clock_start(closure)
-        self.supplier = supplier or Supplier()
-        self.reuse = reuse
+        self.settings, self.answerers, self.input_text = settings, answerers, input_text
+        self.closed_values, self.refusals = ClosedValues(settings), Refusals(refusals)
         # A production door is not observed: it encodes nothing and keeps nothing.
-        self.observed = not (sink is None and supplier is None and reuse is None)
-        self.root = lanes.new_root(self)
+        self.observed = sink is not None or bool(answerers)
+        self.keeps_draws = sink is not None
+        self.steered = not all(answerer.only_reuses for answerer in answerers)
+        self.reuses = any(answerer.only_reuses for answerer in answerers)
+        self.root = scopes.new_root(self)
         self.amend: Callable[[Any], Any] | None = None  # Changes each request to `door.model` before it is asked.
+        self.server_ids: dict[str, str] = {}  # For each call id that the agent was given in place of the server's.
         self.failure: BaseException | None = None
+        self.on_failure: list[Callable[[], None]] = [answerer.stop for answerer in answerers]
         self.finished = False
         self.end: dict[str, Any] = {}  # The tape's last record, which whoever starts the run fills in.
-        self.open_streams: dict[Question, Callable[[], None]] = {}
+        self.open_streams: dict[Answer | Pending, None] = {}
         self._sink = sink
         self._counts: dict[tuple[str, str], int] = {}
         self._lock = threading.Lock()
@@ -61,91 +73,82 @@ class Session:
     def sites(self) -> list[str]:
         return list(dict.fromkeys(site for _, site in list(self._counts)))
 
-    def lane(self) -> Lane:
-        lane = lanes.current()
-        return lane if lane is not None and lane.owner is self else self.root
+    @property
+    def offline(self) -> bool:
+        return any(answerer.offline for answerer in self.answerers)
+
+    def scope(self) -> Scope:
+        scope = scopes.current()
+        return scope if scope is not None and scope.owner is self else self.root
+
+    def closing(self, source: str, site: str, door: "Session | None" = None) -> ClosedValues | None:
+        """The values that close a source: the run's or, where it leaves that open, those of the door's own session."""
+        if self.settings.closed.has(source, site):
+            return self.closed_values
+        return door.closed_values if door is not None and door.settings.closed.has(source, site) else None
 
     def ask(
-        self, source: str, site: str, request: Any = None, *, within: tuple[str, str] = ("", ""), **notes: Any
+        self,
+        source: str,
+        site: str,
+        request: Any = None,
+        notes: Notes = NO_NOTES,
+        *,
+        named: tuple[str, str] = ("", ""),
+        door: "Session | None" = None,
     ) -> Question:
-        """`within` is a named scope and the path of the lane that named it. Lanes started from there extend it."""
+        """`named` is a scope that the user named, and the path of the one it was named in. Later ones extend it."""
         if type(site) is not str or not site:
             site = check_site(site)
-        lane = self.lane()
-        scope = (within[0] + lane.path.removeprefix(within[1]))[1:]
-        closed = source != DECISION and self.closure.closed.has(source, site)
+        within = self.scope()
+        scope = (named[0] + within.path.removeprefix(named[1]))[1:]
+        closed = None if source == DECISION else self.closing(source, site, door)
         if not (self.observed or closed):
-            return Question(source, scope, site, 0, "", "", notes, lane, False)
+            return Question(source, scope, site, 0, "", "", notes, within, None)
         if self.failure is not None:
             raise self.failure
         with self._lock:
             n = self._counts.get((scope, site), 0)
             self._counts[scope, site] = n + 1
-        lane.draws += 1
-        if source == "serving":
-            notes["position"] = list(lane.next_position())
-        question = Question(source, scope, site, n, caller(), "null", notes, lane, closed)
+        within.draws += 1
+        if source in ("serving", DECISION):
+            notes = notes._replace(position=list(within.next_position()))
+        question = Question(source, scope, site, n, caller(), "null", notes, within, closed)
         if request is not None and self.observed:
-            text = request if type(request) is JsonText else to_text(self._encode(question, request, "request"))
+            text = request if type(request) is JsonText else to_text(self.encode(question, request, "request"))
             question.request_text = str.__str__(redact(text))
         return question
 
+    def begin(self, question: Question) -> "Answer | Pending":
+        for answerer in self.answerers:
+            if answerer.only_reuses or not question.within.inside:
+                known = self.guarded(answerer.answer, question)
+                if known is not None:
+                    return Answer(self, question, known, answerer)
+        return Pending(self, question)
+
     def draw(self, question: Question, live: Callable[[], _T]) -> _T:
-        """A draw that does not wait. calls.py and streams.py have the ones that do."""
-        if (known := self.known(question)) is not None:
-            self.settle_known(question, known)
-            result: _T = self.result(known.outcome)
-            return result
+        """The adapter for a draw that does not wait. calls.py has those that do."""
+        if not self.observed:
+            return live()
+        if isinstance(begun := self.begin(question), Answer):
+            begun.record()
+            return cast(_T, begun.result())
         try:
             value = live()
         except Exception as error:
-            self.settle(question, {"error": encode_exception(error)})
+            begun.end(Outcome.raised(error))
             raise
-        if self.observed:
-            self.settle(question, {"value": self.snapshot(question, value)})
+        begun.end(Outcome(begun.snapshot(value)))
         return value
 
-    def result(self, outcome: dict[str, Any]) -> Any:
-        """Return the recorded value or raise the recorded exception. One that cannot be rebuilt fails the run."""
-        if "error" in outcome:
-            raise self.guarded(decode_exception, outcome["error"])
-        return self.guarded(decode, outcome.get("value"))
-
-    def known(self, question: Question) -> Draw | None:
-        known = None if question.lane.inside else self.guarded(self.supplier.supply, question)
-        if known is None and self.reuse is not None and question.source in CALL_SOURCES:
-            return self.guarded(self.reuse.claim, question)
-        return known
-
-    def snapshot(self, question: Question, value: Any) -> Any:
-        """What happens inside a live call is not kept, so it need not be data unless it is to be reused."""
-        if not self.observed or (question.lane.inside and question.reuse_key is None):
-            return None
-        return self._encode(question, value, "result")
-
-    def settle(self, question: Question, outcome: dict[str, Any], **notes: Any) -> None:
-        if not self.observed:
-            return
-        if question.source not in _NO_SECRETS:
-            text = to_text(outcome)
-            if (cleaned := redact(text)) != text:
-                outcome = json.loads(cleaned)
-        draw = question.answered(outcome, **notes)
-        if self.reuse is not None and question.source in CALL_SOURCES:
-            self.guarded(functools.partial(self.reuse.keep, question), draw)
-        self._record(question, draw)
-
-    def settle_known(self, question: Question, known: Draw, outcome: dict[str, Any] | None = None) -> None:
-        if self._sink is not None:
-            self._record(question, question.answered(outcome or known.outcome, **known.notes | question.notes))
-
-    def _record(self, question: Question, draw: Draw) -> None:
-        if self._sink is not None and not question.lane.inside and not self.finished:
+    def record(self, question: Question, draw: Draw) -> None:
+        if self._sink is not None and not question.within.inside and not self.finished:
             self.guarded(self._sink, draw)
 
-    def guarded(self, action: Callable[[Any], _T], argument: Any) -> _T:
+    def guarded(self, action: Callable[..., _T], *arguments: Any) -> _T:
         try:
-            return action(argument)
+            return action(*arguments)
         except BaseException as error:
             self.fail(error)
 
@@ -153,17 +156,152 @@ class Session:
         """Raise `error` now, at every later draw and at the run's end, so that no handler can hide it."""
         if self.failure is None:
             self.failure = error
-            self.supplier.stop()
+            for react in self.on_failure:
+                react()
         raise error
 
-    def _encode(self, question: Question, value: Any, role: str) -> Any:
+    def encode(self, question: Question, value: Any, role: str) -> Any:
         try:
             return encode(value, one_way=role == "request")
         except Unencodable as error:
-            if question.lane.inside and role == "request":
+            if question.within.inside and role == "request":
                 return None
             refusal = _refusal(question, value, role, error)
         return self.fail(refusal)
+
+
+class Answer:
+    """A draw that needs no live call. It goes on this run's tape too, as the adapter leaves `outcome`."""
+
+    def __init__(self, session: Session, question: Question, known: Draw, answerer: Answerer) -> None:
+        self.outcome, self.notes = known.outcome, known.notes
+        self._session, self._question, self._known, self._answerer = session, question, known, answerer
+        self._recorded = False
+
+    def result(self) -> Any:
+        """Return the value or raise the exception. One that cannot be rebuilt fails the run."""
+        if self.outcome.error is not None:
+            raise self._session.guarded(decode_exception, self.outcome.error)
+        return self.decoded(self.outcome.value)
+
+    def decoded(self, data: Any) -> Any:
+        return self._session.guarded(decode, data)
+
+    def take_turn(self) -> None:
+        self._answerer.take_turn(self._known)
+
+    async def await_turn(self) -> None:
+        await self._answerer.await_turn(self._known)
+
+    async def await_cancellation(self) -> NoReturn:
+        """The recorded call never finished. Whatever cancelled it, such as a time-out, has to happen again."""
+        await asyncio.sleep(2 * (self.notes.seconds or 0) + _CANCEL_GRACE_S)
+        self.mismatch("The call at {} was cancelled when it was recorded, but this run kept waiting for it.")
+
+    def mismatch(self, problem: str) -> NoReturn:
+        """`problem` has {} where the draw is to be named."""
+        message = f"{problem.format(label(self._question.key))} {RECORD_AGAIN}"
+        self._session.fail(ReplayMismatch(message, site=self._question.site))
+
+    def hold_open(self) -> None:
+        """For a stream, whose reader may walk away. The session then records it when the run ends."""
+        self._session.open_streams[self] = None
+
+    def record(self) -> None:
+        self._session.open_streams.pop(self, None)
+        if self._session.keeps_draws and not self._recorded:
+            self._recorded = True
+            # The tape has to say what this answer was asked with, which may not be what this run would have sent.
+            asked = self._question.notes._replace(sent=None, refused=None, left_open="")
+            self._session.record(self._question, self._question.answered(self.outcome, asked.over(self.notes)))
+
+    abandon = record
+
+
+class Pending:
+    """A draw that the world has to answer, in one attempt or several."""
+
+    __slots__ = ("_attempts", "_inside", "_keep", "_session", "_started", "chunks", "delay_s", "ended", "question")
+
+    def __init__(self, session: Session, question: Question) -> None:
+        self._session, self.question = session, question
+        self._attempts, self.ended = 0, False
+
+    def attempt(self) -> scopes.Entered:
+        """Enter this for each attempt at a call. It is where budgets and stubs are enforced."""
+        question = self.question
+        if not self._attempts:
+            self._inside = question.within.in_call(f"{question.scope}:{question.site}#{question.n}".replace("/", ":"))
+            self._started = system.monotonic()
+        self._attempts += 1
+        self.chunks: list[Any] = []
+        self.delay_s = 0.0
+        for answerer in self._session.answerers if question.source in CALL_SOURCES else ():
+            self._session.guarded(answerer.before_live, question)
+        return self.inside()
+
+    def inside(self) -> scopes.Entered:
+        """Enter this for the rest of an attempt. What is drawn in there belongs to the call, and stays off the tape."""
+        return scopes.Entered(self._inside)
+
+    def snapshot(self, value: Any) -> Any:
+        """What happens inside a live call is not kept, so it need not be data unless it is to be reused."""
+        question, session = self.question, self._session
+        may_be_reused = session.reuses and question.closed and question.source in CALL_SOURCES
+        if not session.observed or (question.within.inside and not may_be_reused):
+            return None
+        return session.encode(question, value, "result")
+
+    def hold_open(self, keep: Callable[[list[Any]], list[Any]]) -> None:
+        """For a stream. `keep` encodes and redacts its chunks at the end, when a key split between two can be seen."""
+        self._keep = keep
+        if self._session.observed:
+            self._session.open_streams[self] = None
+
+    def chunk(self, data: Any) -> None:
+        if self._session.observed:
+            self.chunks.append(data)
+
+    def streamed(self, ended: Ended, error: BaseException | None = None) -> Outcome:
+        """The outcome of a stream that is held open, were it to end now."""
+        chunks = self._keep(self.chunks if self._attempts else [])
+        return Outcome(None, ended, None if error is None else encode_exception(error), chunks)
+
+    def abandon(self) -> None:
+        if not self.ended:
+            self.end(self.streamed("abandoned"))
+
+    def ends_with(self, outcome: Outcome) -> bool:
+        """End the draw, unless `outcome` is a fault that calls for another attempt after `delay_s`."""
+        question, session = self.question, self._session
+        if question.source in CALL_SOURCES and (question.retreat or session.reuses) and session.failure is None:
+            fault = fault_of(outcome, question.notes)
+            if question.retreat is not None and question.retreat(fault):
+                return False
+            for answerer in session.answerers if fault else ():
+                if (delay_s := session.guarded(answerer.retry_delay_s, question, fault, self._attempts)) is not None:
+                    self.delay_s = delay_s
+                    return False
+        self.end(outcome)
+        return True
+
+    def end(self, outcome: Outcome) -> None:
+        question, session = self.question, self._session
+        if self.ended or not session.observed:
+            self.ended = True
+            return
+        self.ended = True
+        if question.source not in _NO_SECRETS:
+            session.open_streams.pop(self, None)
+            text = to_text(outcome.to_json())
+            if (cleaned := redact(text)) != text:
+                outcome = Outcome.from_json(json.loads(cleaned))
+        if self._attempts:
+            question.notes = question.notes._replace(seconds=round(system.monotonic() - self._started, 4))
+        draw = question.answered(outcome)
+        for answerer in session.answerers if question.source in CALL_SOURCES else ():
+            session.guarded(answerer.heard, question, draw)
+        session.record(question, draw)
 
 
 def check_site(site: Any) -> str:
@@ -186,8 +324,8 @@ def _refusal(question: Question, value: Any, role: str, error: Unencodable) -> A
 
 def ambient() -> Session | None:
     """The run that the calling code is part of. A thread that outlives a replay stays in it, and so never goes live."""
-    lane = lanes.current()
-    if lane is None or (lane.owner.finished and type(lane.owner.supplier) is Supplier):
+    scope = scopes.current()
+    if scope is None or (scope.owner.finished and not scope.owner.steered):
         return None
-    session: Session = lane.owner
+    session: Session = scope.owner
     return session

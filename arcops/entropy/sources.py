@@ -1,4 +1,4 @@
-"""The eight sources, and how a user names a set of them."""
+"""The eight sources, how a user names a set of them, and what a run closes."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from arcops.errors import ArcopsError, TapeError
+from arcops.tape.format import VERSION
 
 LAYERS = {
     "harness": ("clock", "rng", "order", "id"),
@@ -72,10 +73,11 @@ def unknown_name_message(name: str, seen_sites: list[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Closure:
+class RunSettings:
     """What is closed, and the values it is frozen at. Pin 0 is the conventional point; others are arbitrary ones.
 
     `guidelines` is the text of a file of rules that go into the run's model requests, and so into any rerun's.
+    `tape_version` is that of the tape being replayed, since the run has to name its draws as that tape does.
     """
 
     closed: Selection = field(default_factory=Selection)
@@ -85,6 +87,7 @@ class Closure:
     provider: str = ""
     pin: int = 0
     guidelines: str = ""
+    tape_version: int = VERSION
 
     def __post_init__(self) -> None:
         if type(self.seed) is not int:
@@ -106,6 +109,7 @@ class Closure:
 
     def to_header(self) -> dict[str, Any]:
         return {
+            "version": self.tape_version,
             "close": self.closed.names,
             "seed": self.seed,
             "namespace": self.namespace,
@@ -120,6 +124,6 @@ class Closure:
             start = datetime.fromisoformat(header["clock_start"])
             closed = Selection.of(header["close"])
             frozen_at = header["seed"], header["namespace"], start, header["provider"], header["pin"]
-            return cls(closed, *frozen_at, guidelines=header.get("guidelines", ""))
+            return cls(closed, *frozen_at, guidelines=header.get("guidelines", ""), tape_version=header["version"])
         except (KeyError, ValueError, OverflowError, ArcopsError) as error:
             raise TapeError(f"The tape's first line is damaged ({error!r}). Record it again.") from None

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from arcops.entropy.sources import Selection, unknown_name_message
-from arcops.ladder.census import Census, sites_closed
-from arcops.ladder.plan import Plan
-from arcops.ladder.result import MEASURES, LadderResult, Rung, Site
+from arcops.ladder.plan import Plan, sites_closed
+from arcops.ladder.result import LadderResult, Rung, Site
+from arcops.ladder.survey import Survey
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, joined, percent, signed_points
+from arcops.traces.trace import MEASURES
 
 _SITES_NAMED = 3
 _FEW_INPUTS = 6
@@ -18,41 +19,48 @@ _MEANINGS = {
 }
 
 
-def verdict(result: LadderResult, plan: Plan, stopped: str | None) -> str:
-    first, label = result.rungs[0], "On the simulated model, t" if result.conditions.simulated else "T"
+def verdict(result: LadderResult, survey: Survey, plan: Plan, stopped: str | None) -> str:
+    first, kinds = result.rungs[0], [gap.kind for gap in result.not_measured]
     made = sum(rung.runs for rung in (*result.rungs, *result.views))
-    parts = []
+    parts = [gap.sentence for gap in result.not_measured]
     if not result.complete:
         parts.append(f"Stopped early, because {(stopped or 'runs are missing').rstrip('.')}.")
         parts.append(f"The figures rest on {made:,} of {plan.total:,} runs. The same command resumes.")
     if not any_finished(result):
-        return " ".join([*parts, "No run finished, so nothing was measured." + "".join(_commonest_failure(result))])
+        return " ".join(
+            [*parts, "No run finished, so agreement was not measured." + "".join(_commonest_failure(result))]
+        )
     if result.leaks:
         leak = result.leaks[0]
+        lead = "That may also be why" if "state" in kinds or "connection" in kinds else "Entropy goes round the door:"
         parts.append(
-            f"Entropy goes round the door: with every source closed, runs still differ on "
+            f"{lead} with every source closed, runs still differ on "
             f"{counted(len(result.leaks), 'input')}, first at step '{leak.step}' of input {leak.input}."
         )
-    if first.agreement.decisions.n:
-        parts.append(f"{label}wo runs of one input make the same decisions {percent(first.agreement.decisions)} of")
-        parts.append("the time.")
-    if first.errors:
-        parts.append(f"That counts {first.errors:,} of {counted(first.runs, 'run')} that crashed or timed out.")
-    if first.flip_set:
-        parts.append(f"Of {counted(first.steps, 'step')}, {len(first.flip_set):,} can flip.")
-    elif first.outcome_pair is not None:
-        parts.append(f"They reach the same outcome {percent(first.agreement.outcome)} of the time.")
-    if not result.leaks and _leak_checked(result.rungs[-1]):
+    if first.agreement.decisions.n and "state" not in kinds:
+        leads = ["on the simulated model"] * result.conditions.simulated
+        leads += ["in what could be seen"] * any(kind not in ("closing", "leak_check") for kind in kinds)
+        alike = "make the same decisions" if survey.totals["with_steps"] else "give the same output"
+        sentence = ", ".join(
+            [*leads, f"two runs of one input {alike} {percent(first.agreement.decisions)} of the time."]
+        )
+        parts += [sentence[0].upper() + sentence[1:], *_details(first)]
+    if result.leak_check == "passed":
         parts.append("The leak check passed.")
     return " ".join(parts)
 
 
+def _details(first: Rung) -> Iterator[str]:
+    if first.errors:
+        yield f"That counts {first.errors:,} of {counted(first.runs, 'run')} that crashed or timed out."
+    if first.flip_set:
+        yield f"Of {counted(first.steps, 'step')}, {len(first.flip_set):,} can flip."
+    elif first.outcome_pair is not None and first.agreement.outcome.n:
+        yield f"They reach the same outcome {percent(first.agreement.outcome)} of the time."
+
+
 def any_finished(result: LadderResult) -> bool:
     return any(rung.runs > rung.errors for rung in result.rungs)
-
-
-def _leak_checked(last: Rung) -> bool:
-    return any(agreeing for agreeing, _ in last.pairs)
 
 
 def _commonest_failure(result: LadderResult) -> Iterator[str]:
@@ -66,12 +74,15 @@ def advice(result: LadderResult) -> tuple[str, ...]:
     varying = [name for name in MEASURES if any(_varies(rung, name) for rung in result.rungs)]
     if not any_finished(result) or not first.agreement.decisions.n:
         return ()
+    kinds = [gap.kind for gap in result.not_measured]
+    if "state" in kinds or (kinds and not varying):
+        return ()
     if not varying:
         return ("No two finished runs differed, so there is nothing to close.",)
     sentences = list(_on_measure(result, varying[0]))
     if varying[0] == "decisions" and first.agreement.outcome.estimate < first.agreement.decisions.estimate:
         sentences += _gains(result, "outcome")
-    elif varying[0] != "decisions":
+    elif varying[0] != "decisions" and "decision" not in kinds:
         sentences.insert(0, f"The decisions never differed, but {_SUBJECTS[varying[0]]} did.")
     return tuple(sentences)
 
@@ -93,6 +104,12 @@ def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
         change = rung.changes[measure]
         if not _newly_closed(result, rung):
             unused.append(rung.name)
+        elif (
+            rung.closing == "not closed"
+            and "serving" not in rung.closed
+            and "sampling" not in _before(result, rung).closed
+        ):
+            continue  # The verdict says so.
         elif not change.measurable:
             flat.append(rung.name)
         elif change.gain.estimate < 0:
@@ -106,7 +123,7 @@ def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
             f"Closing {joined(flat)} made no measurable difference at that point in the order. "
             "An open source can hide another: `--views except` tests each with all the others closed."
         )
-    if unused:
+    if unused and not any(gap.kind == "connection" for gap in result.not_measured):
         yield f"The agent draws nothing from {joined(unused, 'or')}."
 
 
@@ -141,16 +158,24 @@ def _gains(result: LadderResult, measure: str) -> Iterator[str]:
 def _gain_sentence(result: LadderResult, rung: Rung, gain: Estimate, measure: str, *, is_first: bool) -> str:
     lead = f"Close {rung.name} first" if is_first else f"Then {rung.name}"
     if rung.name == "serving" and is_first:
-        lead = "Only serving matters measurably"
+        lead = (
+            "Only the model's own variation matters measurably" if rung.refused else "Only serving matters measurably"
+        )
     scope = "" if gain.excludes_zero else " on these inputs"
     where = _MEANINGS.get(rung.name) or f"It is drawn at {_named(_newly_closed(result, rung))}."
-    before = next(each for each in result.rungs if each.name == rung.against)
+    if rung.name == "serving" and rung.refused:
+        where = "Sampling could not be closed, so that is the model's sampling and the endpoint's noise together."
+    before = _before(result, rung)
     given = f", with the rungs up to {before.name} closed" if before.sources_closed else ""
     return f"{lead}: it raises agreement on {_SUBJECTS[measure]}{scope} by {signed_points(gain)}{given}. {where}"
 
 
+def _before(result: LadderResult, rung: Rung) -> Rung:
+    return next(each for each in result.rungs if each.name == rung.against)
+
+
 def _newly_closed(result: LadderResult, rung: Rung) -> list[Site]:
-    before = next(each for each in result.rungs if each.name == rung.against)
+    before = _before(result, rung)
     already = dict.fromkeys(sites_closed(result.sites, before.closed))
     return [site for site in sites_closed(result.sites, rung.closed) if site not in already]
 
@@ -161,36 +186,42 @@ def _named(sites: list[Site]) -> str:
     return joined(names[:_SITES_NAMED] + more)
 
 
-def notes(result: LadderResult, census: Census, plan: Plan, *, output_decides: bool) -> tuple[str, ...]:
+def notes(result: LadderResult, survey: Survey, plan: Plan, replays: int) -> tuple[str, ...]:
     """What a reader needs to know before trusting the figures."""
     if not any_finished(result):
         return ()
     sites = [site.site for site in result.sites]
     named = Selection.of([*(name for rung in result.rungs for name in rung.closed), *plan.stubs])
     said = [unknown_name_message(name, sites) for name in named.unmatched(sites)]
-    if output_decides:
+    if not survey.totals["with_steps"]:
         said.append("The agent named no decision and its model called no tool, so its output is its one decision.")
+    elif by_output := survey.totals["by_output"]:
+        said.append(
+            f"In {counted(by_output, 'run')} with no decision and no tool call, the output is the one decision."
+        )
+    if replays:
+        said.append(f"The leak check also made {counted(replays, 'replay')} of open runs, with no model call.")
     if not sites:
         remedy = "Check that it calls its model over HTTP." if plan.target.capture else "Use the door, or --capture."
         said.append(f"The agent made no draw at all. {remedy}")
     if len(plan.inputs) < _FEW_INPUTS:
         said.append(f"Intervals are over inputs, so with {counted(len(plan.inputs), 'input')} they are wide.")
-    if failed := census.totals["runs"] - census.totals["finished"]:
+    if failed := survey.totals["runs"] - survey.totals["finished"]:
         said.append(f"{counted(failed, 'run')} crashed or timed out. Such a run agrees with no other.")
-    if census.totals["writes"]:
-        said.append(f"The runs made {counted(census.totals['writes'], 'call')} that write. --stub-writes skips them.")
-    return (*said, *_endpoint_notes(result, census))
+    if survey.totals["writes"]:
+        said.append(f"The runs made {counted(survey.totals['writes'], 'call')} that write. --stub-writes skips them.")
+    return (*said, *_endpoint_notes(result, survey))
 
 
-def _endpoint_notes(result: LadderResult, census: Census) -> Iterator[str]:
+def _endpoint_notes(result: LadderResult, survey: Survey) -> Iterator[str]:
     for name in ("provider", "fingerprint"):
-        if len(served := census.served(name)) > 1:
+        if len(served := survey.served(name)) > 1:
             yield f"The endpoint's {name} was not the same throughout: {joined(served)}."
-    for state in census.served("pin"):
+    for state in survey.served("pin"):
         if state != "held":
             yield f"The provider pin was {state} in some calls."
     last = result.rungs[-1]
-    if result.complete and not (result.leaks or last.errors) and last.agreement.decisions.estimate < 1:
-        yield "Some runs of the last rung differ because they met faults, which are never reused. That is no leak."
-    for item in census.uncontrolled:
+    if result.leak_check == "passed" and not last.errors and last.agreement.decisions.estimate < 1:
+        yield "Some runs of the last rung met faults, which are never reused. Those with the same faults agree."
+    for item in survey.uncontrolled:
         yield f"Not controlled: {item}"

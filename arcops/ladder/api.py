@@ -9,19 +9,17 @@ from typing import Any
 
 import arcops
 from arcops.errors import ArcopsError
-from arcops.ladder.climb import Climb, Effort
-from arcops.ladder.journal import Journal
+from arcops.ladder.folder import Folder, Journal, folder_for
 from arcops.ladder.measure import measure
-from arcops.ladder.plan import Plan, plan_variants
-from arcops.ladder.remote import climb_on
+from arcops.ladder.plan import Effort, Plan, plan_variants
 from arcops.ladder.result import LadderResult
-from arcops.ladder.trial import digest, inspect_agent
-from arcops.ladder.workspace import Workspace, workspace_for
+from arcops.ladder.schedule import Schedule, run_on
 from arcops.progress import Progress
-from arcops.runner.pool import cores
+from arcops.runner.jobs import cores
 from arcops.runner.targets import Function, Target, spec_of
 from arcops.runner.tasks import Inputs, load_inputs
-from arcops.runner.worker import RunLost, Worker
+from arcops.runner.worker import checked_code_of
+from arcops.traces.equality import digest
 
 RUNS_DEFAULT = 40
 TIMEOUT_S_DEFAULT = 600.0
@@ -50,6 +48,7 @@ def run_ladder(
     out: str | os.PathLike[str] | None = None,
     fresh: bool = False,
     overwrite: bool = False,
+    decision: str | None = None,
 ) -> LadderResult:
     """Run `agent(door, input)` `runs` times an input at each rung, every run in a process of its own.
 
@@ -58,7 +57,9 @@ def run_ladder(
     """
     target = Target(spec_of(agent), capture, (include,) if isinstance(include, str) else tuple(include))
     variants = plan_variants(order, views, pins)
-    plan = Plan(target, load_inputs(inputs), runs, variants, seed, provider, stub_writes, dict(stubs or {}))
+    plan = Plan(
+        target, load_inputs(inputs), runs, variants, seed, provider, stub_writes, dict(stubs or {}), decision=decision
+    )
     command = shlex.join(["arcops.run_ladder", target.spec])
     effort = effort_for(plan, jobs, timeout_s, max_calls, executor)
     return carry_out(plan, effort, executor, command=command, out=out, fresh=fresh, overwrite=overwrite)
@@ -81,33 +82,24 @@ def carry_out(
     out: str | os.PathLike[str] | None,
     fresh: bool,
     overwrite: bool,
-    announce: Callable[[Workspace, int], None] | None = None,
+    announce: Callable[[Folder, int], None] | None = None,
 ) -> LadderResult:
     """`announce` is told the folder, and how many runs are already in it, before the first new run."""
-    identity = digest([arcops.__version__, dataclasses.asdict(plan), _code_digest(plan)])
-    with workspace_for(identity, out, fresh=fresh, overwrite=overwrite) as workspace:
+    identity = digest([arcops.__version__, dataclasses.asdict(plan), checked_code_of(plan.target, plan.environment)])
+    with folder_for(identity, out, fresh=fresh, overwrite=overwrite) as folder:
         positions = range(len(plan.inputs))
-        done = sum(1 for position in positions for _ in Journal(workspace.work, position).rows())
+        done = sum(Journal(folder.work, position).count_runs() for position in positions)
         if announce is not None:
-            announce(workspace, done)
+            announce(folder, done)
         try:
             with Progress("runs", plan.total, done=done) as progress:
                 if executor is None:
-                    stopped = Climb(plan, effort, workspace.work, positions).run(progress.advance)
+                    stopped = Schedule(plan, effort, folder.work, positions).run(progress.advance)
                 else:
-                    stopped = climb_on(executor, plan, effort, workspace.work, progress.advance)
-            result = measure(plan, workspace, command, stopped)
+                    stopped = run_on(executor, plan, effort, folder.work, progress.advance)
+            result = measure(plan, folder, command, stopped)
         except KeyboardInterrupt:
-            message = f"Interrupted. The finished runs are kept in {workspace.folder}, and the same command resumes."
+            message = f"Interrupted. The finished runs are kept in {folder.path}, and the same command resumes."
             raise KeyboardInterrupt(message) from None
-        workspace.save(result)
+        folder.save(result)
     return result
-
-
-def _code_digest(plan: Plan) -> str:
-    """Also the check that the agent loads, before any folder is made or any run paid for."""
-    with Worker(plan.target, environment=plan.environment) as worker:
-        try:
-            return str(worker.run(inspect_agent, dataclasses.astuple(plan.target)))
-        except RunLost as lost:
-            raise ArcopsError(f"Cannot load {plan.target.spec}. {lost} Check what runs on import.") from None

@@ -1,12 +1,13 @@
 """Can one run's margins find the flip set? The band is set on the even repeats and tried on the odd ones."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from arcops.ladder.flips import StepKey, compare_steps
 from arcops.ladder.result import MarginBand
-from arcops.ladder.runs import Run
 from arcops.stats.intervals import wilson
+from arcops.traces.flips import StepKey, compare_steps
+from arcops.traces.trace import Trace
 
 
 class _Sighting(NamedTuple):
@@ -22,12 +23,12 @@ class BandTrial:
         self._flipping_margins: list[float] = []
         self._sightings: list[_Sighting] = []
 
-    def add(self, runs: list[Run]) -> None:
-        """The finished runs of one input."""
-        even, odd = ([run for run in runs if run.repeat % 2 == parity] for parity in (0, 1))
+    def add(self, traces: Mapping[int, Trace]) -> None:
+        """The comparable runs of one input, by repeat."""
+        even, odd = ({run: trace for run, trace in traces.items() if run % 2 == parity} for parity in (0, 1))
         flipping = (step for step in compare_steps(even).values() if step.flips)
         self._flipping_margins += [margin for step in flipping if (margin := step.margin) is not None]
-        one_pass = _margins(odd[0]) if odd else {}
+        one_pass = _margins(odd[min(odd)]) if odd else {}
         steps = compare_steps(odd).items()
         self._sightings += [_Sighting(key in one_pass, one_pass.get(key), step.flips > 0) for key, step in steps]
 
@@ -50,11 +51,11 @@ class BandTrial:
         )
 
 
-def _margins(run: Run) -> dict[StepKey, float | None]:
+def _margins(trace: Trace) -> dict[StepKey, float | None]:
     """Sizes, since sampling can choose the runner-up, whose margin is negative."""
     used: Counter[str] = Counter()
     margins = {}
-    for (name, _), margin in zip(run.decisions, run.margins, strict=True):
-        margins[name, used[name]] = None if margin is None else abs(margin)
-        used[name] += 1
+    for step in trace.decided:
+        margins[step.name, used[step.name]] = None if step.margin is None else abs(step.margin)
+        used[step.name] += 1
     return margins

@@ -1,99 +1,119 @@
 """From journals to a result. One input is in memory at a time."""
 
-import functools
+from collections.abc import Iterator
 from dataclasses import replace
 
 from arcops.entropy.sources import SOURCES
 from arcops.ladder import advice
-from arcops.ladder.census import Census, sources_closed
-from arcops.ladder.journal import Journal
-from arcops.ladder.leaks import find_leak
-from arcops.ladder.pins import pinned_rungs
-from arcops.ladder.plan import Plan
-from arcops.ladder.result import MEASURES, LadderResult, Leak, Rung
-from arcops.ladder.rungs import Figures, RungTally, figures_of
-from arcops.ladder.runs import Exhibits, run_from
-from arcops.ladder.trial import Row, shown
-from arcops.ladder.workspace import Workspace
+from arcops.ladder.checks import Checks
+from arcops.ladder.folder import Folder, Journal
+from arcops.ladder.pairs import Pairs, ending_shown
+from arcops.ladder.plan import Plan, sources_closed
+from arcops.ladder.result import LadderResult, Rung
+from arcops.ladder.rungs import Figures, RungTally, figures_of, pinned_rungs
+from arcops.ladder.survey import Survey
+from arcops.ladder.trial import Row
+from arcops.results import NotMeasured
 from arcops.runner.tasks import task_of
 from arcops.stats.significance import holm
+from arcops.stats.wording import counted, joined
 from arcops.tape.redaction import redact, register_environment
+from arcops.tape.values import redacted
+from arcops.traces.equality import key_of, seen
+from arcops.traces.trace import MEASURES, unmatched_pattern
+
+_INPUT_LENGTH_MAX = 200
 
 
-def measure(plan: Plan, workspace: Workspace, command: str, stopped: str | None) -> LadderResult:
+def measure(plan: Plan, folder: Folder, command: str, stopped: str | None) -> LadderResult:
     register_environment()
-    measurement = _Measurement(plan, workspace)
-    census, rungs = measurement.census, measurement.rungs()
+    measurement = _Measurement(plan, folder)
+    survey, checks = measurement.survey, measurement.checks
+    complete = survey.totals["runs"] == plan.total
+    state = checks.state(saw_a_model_or_decision=bool(survey.totals["with_steps"] or survey.totals["calls"]))
+    rungs = measurement.rungs(credits=state is None)
+    unseen = [*filter(None, [state]), *measurement.unseen()]
+    unchecked = list(checks.unchecked()) if complete and survey.totals["finished"] else []
+    could_hide_a_leak = (
+        not complete
+        or not survey.totals["finished"]
+        or any(gap.kind in ("state", "connection", "incomparable") for gap in unseen)
+    )
     result = LadderResult(
         target=plan.target.spec,
         command=redact(command),
         inputs=tuple(_shown_input(value) for value in plan.inputs),
         runs_per_input=plan.runs,
-        complete=census.totals["runs"] == plan.total,
-        sources=sources_closed(census.sites, SOURCES),
+        complete=complete,
+        sources=sources_closed(survey.sites, SOURCES),
         rungs=tuple(rungs[: plan.leak_check + 1]),
         views=tuple(rungs[plan.leak_check + 1 :]),
         steps=tuple(replace(step, pair=None) for step in measurement.tallies[0].steps),
-        leaks=tuple(measurement.leaks),
-        failures=census.failures,
-        sites=census.sites,
-        folder=str(workspace.folder),
-        conditions=census.conditions(),
+        leaks=checks.leaks,
+        failures=survey.failures,
+        sites=survey.sites,
+        folder=str(folder.path),
+        conditions=survey.conditions(),
         advice=(),
         notes=(),
         verdict="",
+        not_measured=(*unseen, *unchecked, *measurement.left_open()),
+        leak_check="failed" if checks.leaks else "not measured" if unchecked or could_hide_a_leak else "passed",
+        calls=survey.totals["calls"],
+        tokens=survey.totals["tokens"] if survey.totals["with_tokens"] else None,
     )
-    notes = advice.notes(result, census, plan, output_decides=measurement.output_decides)
-    return replace(result, advice=advice.advice(result), notes=notes, verdict=advice.verdict(result, plan, stopped))
+    notes, verdict = advice.notes(result, survey, plan, checks.replays), advice.verdict(result, survey, plan, stopped)
+    return replace(result, advice=advice.advice(result), notes=notes, verdict=verdict)
 
 
 def _shown_input(value: object) -> str:
     task = task_of(value)
-    text = redact(task) if isinstance(task, str) else ""
-    return text if 0 < len(text) <= len(shown(text)) else redact(shown(task))
+    return redact(
+        task if isinstance(task, str) and 0 < len(task) <= _INPUT_LENGTH_MAX else seen(key_of(redacted(task)))
+    )
 
 
 class _Measurement:
-    def __init__(self, plan: Plan, workspace: Workspace) -> None:
-        self._plan, self._workspace = plan, workspace
-        journals = [Journal(workspace.work, position) for position in range(len(plan.inputs))]
-        self.output_decides = not any(row.get("steps") for journal in journals for row in journal.rows())
+    def __init__(self, plan: Plan, folder: Folder) -> None:
+        self._plan = plan
         shown_variants = [variant for variant in plan.variants if variant.role != "pin"]
         self.tallies = [RungTally(variant, keep_steady_steps=variant.against is None) for variant in shown_variants]
-        self.census = Census()
-        self.leaks: list[Leak] = []
+        self.survey, self.checks = Survey(), Checks(plan)
         self._agreements: list[list[float | None]] = []
-        for position, journal in enumerate(journals):
-            self._add_input(position, journal)
+        self._looped_unread = self._pattern_matched = False
+        for position in range(len(plan.inputs)):
+            journal = Journal(folder.work, position)
+            self._add_input(list(journal.rows()), Pairs(folder, journal, plan, position))
 
-    def _add_input(self, position: int, journal: Journal) -> None:
+    def _add_input(self, finished_in_turn: list[Row], pairs: Pairs) -> None:
         by_variant: list[dict[int, Row]] = [{} for _ in self._plan.variants]
-        for row in journal.rows():
-            by_variant[row["variant"]].setdefault(row["repeat"], row)
+        for row in sorted(finished_in_turn, key=lambda row: row.repeat):
+            if row.replays is None:
+                by_variant[row.variant].setdefault(row.repeat, row)
         figures: list[Figures] = []
-        for number, (variant, by_repeat) in enumerate(zip(self._plan.variants, by_variant, strict=True)):
-            rows = [by_repeat[repeat] for repeat in sorted(by_repeat)]
-            runs = [run_from(row, journal.folder, output_decides=self.output_decides) for row in rows]
-            exhibits = Exhibits(self._workspace, self._plan, position, f"{number}-{variant.name}")
-            for row, run in zip(rows, runs, strict=True):
-                self.census.add(position, row, functools.partial(exhibits.tape, run))
-            figures.append(figures_of(runs))
+        for number, (variant, rows) in enumerate(zip(self._plan.variants, by_variant, strict=True)):
+            for row in rows.values():
+                self.survey.add(row, pairs)
+            figures.append(figures_of(rows))
             if variant.role != "pin":
-                before = None if variant.against is None else figures[variant.against]
-                self.tallies[number].count(rows)
-                self.tallies[number].add(runs, figures[-1], before, exhibits)
-            if number == self._plan.leak_check and (leak := find_leak(runs, exhibits)):
-                self.leaks.append(leak)
+                self.tallies[number].add(
+                    rows, figures[-1], None if variant.against is None else figures[variant.against], pairs
+                )
+        self.checks.add(finished_in_turn, pairs)
         self._agreements.append([figure.value if (figure := each["decisions"]) else None for each in figures])
+        looped = {(ending_shown(row.trace), row.trace.fed_back) for row in by_variant[0].values() if row.trace.fed_back}
+        self._looped_unread |= len({ending for ending, _ in looped}) < len(looped)
+        self._pattern_matched |= any(row.trace.matched for row in finished_in_turn)
 
-    def rungs(self) -> list[Rung]:
+    def rungs(self, *, credits: bool) -> list[Rung]:
+        """Unless it `credits` sources, no gain is measurable: the runs were not independent of each other."""
         variants, p_values = self._plan.variants, self._corrected_p_values()
         pinned = pinned_rungs(variants, self._agreements)
         return [
             tally.rung(
                 None if variant.against is None else variants[variant.against].name,
-                sources_closed(self.census.sites, variant.closed),
-                p_values[number],
+                sources_closed(self.survey.sites, variant.closed),
+                p_values[number] if credits else dict.fromkeys(p_values[number], 1.0),
                 pinned.get(number),
             )
             for number, (tally, variant) in enumerate(zip(self.tallies, variants, strict=False))
@@ -108,3 +128,25 @@ class _Measurement:
                 for number, p in zip(family, holm([self.tallies[at].gains[name].p() for at in family]), strict=True):
                     corrected[number][name] = p
         return corrected
+
+    def unseen(self) -> Iterator[NotMeasured]:
+        runs = self.survey.totals["runs"]
+        for gap, count in self.survey.gaps.values():
+            yield replace(gap, cause=f"in {count:,} of {counted(runs, 'run')} {gap.cause}")
+        if self._plan.decision is not None and not self._pattern_matched and self.survey.totals["finished"]:
+            yield unmatched_pattern(self._plan.decision)
+        elif self._looped_unread and self._plan.decision is None:
+            cause = "runs with one output got different replies on the way, in which no tool call was recognised"
+            remedy = (
+                "If the model writes its calls as text, name them with --decision REGEX. Otherwise use door.decide."
+            )
+            yield NotMeasured("decision", "what the agent decided", cause, remedy)
+
+    def left_open(self) -> Iterator[NotMeasured]:
+        """Where replies are reused as well, a refusal changes no figure."""
+        for tally, variant in zip(self.tallies, self._plan.variants, strict=False):
+            if tally.refused and "serving" not in variant.closed:
+                cause = f"the {joined(list(tally.refused))} could not be set: {tally.left_open}"
+                remedy = "The serving rung still removes that variation. To pass a gate, leave sampling out of --order."
+                yield NotMeasured("closing", "what closing sampling would gain", cause, remedy)
+                return

@@ -1,12 +1,15 @@
 """What a ladder will run: which sets of sources to close, on which inputs, how often."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from arcops.entropy.sources import LAYERS, SOURCES, Selection, likely_source, unknown_name_message
 from arcops.errors import ArcopsError
+from arcops.ladder.result import Site
 from arcops.runner.targets import Target
+from arcops.traces.trace import decision_pattern
 
 DEFAULT_ORDER = ("clock", "rng", "order", "id", "transport", "sampling", "serving")
 VIEWS = ("layers", "only", "except")
@@ -44,8 +47,10 @@ class Plan:
     stub_writes: bool = False
     stubs: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+    decision: str | None = None
 
     def __post_init__(self) -> None:
+        decision_pattern(self.decision)
         if type(self.runs) is not int or self.runs < 2:
             raise ArcopsError(f"Agreement needs at least 2 runs an input, not {self.runs!r}. Raise --runs.")
         if self.total > RUNS_MAX:
@@ -107,3 +112,29 @@ def _views(name: str, last_rung: int) -> list[Variant]:
     if name != "none":
         raise ArcopsError(f"'{name}' is not a view. Choose from {', '.join(VIEWS)} or none.")
     return []
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How a plan is carried out. These may change when a ladder is resumed."""
+
+    jobs: int
+    timeout_s: float | None
+    max_calls: int | None
+
+
+def sites_closed(sites: tuple[Site, ...], closed: tuple[str, ...]) -> list[Site]:
+    """A model call is a site of both `sampling` and `serving`, and is listed under each that is closed."""
+    selection = Selection.of(closed)
+    both = [replace(site, source="sampling") for site in sites if site.source == "serving"]
+    return [site for site in (*sites, *both) if selection.has(site.source, site.site)]
+
+
+def sources_closed(sites: tuple[Site, ...], closed: tuple[str, ...]) -> int:
+    """The sources that the agent draws from and that are wholly closed, with each set iteration as one."""
+    every, shut = (Counter(map(_unit, sites_closed(sites, names))) for names in (SOURCES, closed))
+    return sum(shut[unit] == count for unit, count in every.items())
+
+
+def _unit(site: Site) -> tuple[str, str]:
+    return site.source, site.site if site.source == "order" else ""

@@ -6,8 +6,7 @@ from typing import Literal
 from arcops.conditions import Conditions
 from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
-
-MEASURES = ("decisions", "outcome", "text")
+from arcops.traces.flips import Cascade
 
 
 @dataclass(frozen=True)
@@ -70,20 +69,6 @@ class StepRate:
     margin: float | None
     actions: tuple[tuple[str, int], ...]
     pair: Pair | None = None
-
-
-@dataclass(frozen=True)
-class Cascade:
-    """Over diverged pairs: the edit distance between their decisions, and how much changed after the first flip.
-
-    `later_prompts` and `later_decisions` are shares of the later steps. `depths` holds (depth, number of pairs).
-    """
-
-    depth: Estimate | None
-    pairs: int
-    later_prompts: Estimate | None
-    later_decisions: Estimate | None
-    depths: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)

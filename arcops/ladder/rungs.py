@@ -2,33 +2,39 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Mapping
 
 from arcops.ladder.band import BandTrial
-from arcops.ladder.cascade import CascadeTally
-from arcops.ladder.flips import compare_steps, step_rate
+from arcops.ladder.pairs import Pairs, ending_shown, with_tape
 from arcops.ladder.plan import Variant
-from arcops.ladder.result import MEASURES, Agreement, Change, Pair, Pinned, Rung, StepRate
-from arcops.ladder.runs import Exhibits, Run
-from arcops.ladder.tally import Measured, Tally, agreeing_pairs, agreement_of
+from arcops.ladder.result import Agreement, Change, Pair, Pinned, Rung, StepRate
 from arcops.ladder.trial import Row
 from arcops.stats.estimate import Estimate
-from arcops.stats.intervals import task_interval
+from arcops.stats.intervals import task_interval, wilson
+from arcops.traces.agreement import InputFigure, OverInputs, agreeing_pairs, agreement_of
+from arcops.traces.flips import CascadeTally, StepKey, StepSeen, comparable, compare_steps
+from arcops.traces.trace import MEASURES
 
 _ALPHA = 0.05
+_ACTIONS_KEPT = 5
+_Grid = list[list[float]]  # A row for each input, a column for each pin.
+Figures = dict[str, InputFigure | None]  # One input's agreement, by measure.
 
-Figures = dict[str, Measured | None]  # One input's agreement, by measure.
 
-
-def figures_of(runs: list[Run]) -> Figures:
-    return {measure: agreement_of({run.repeat: run.result(measure) for run in runs}) for measure in MEASURES}
+def figures_of(rows: Mapping[int, Row]) -> Figures:
+    return {
+        measure: agreement_of({run: row.trace.result(measure) for run, row in rows.items()}) for measure in MEASURES
+    }
 
 
 class RungTally:
     def __init__(self, variant: Variant, *, keep_steady_steps: bool) -> None:
         self._variant, self._keep_steady_steps = variant, keep_steady_steps
-        self._agreement = {measure: Tally() for measure in MEASURES}
-        self.gains = {measure: Tally(low=-1.0) for measure in MEASURES}
+        self._agreement = {measure: OverInputs() for measure in MEASURES}
+        self.gains = {measure: OverInputs(low=-1.0) for measure in MEASURES}
         self.steps: list[StepRate] = []
+        self.refused: dict[str, None] = {}
+        self.left_open = ""
         self._pairs: list[tuple[int, int]] = []
         self._accuracy: list[float] = []
         self._counts: Counter[str] = Counter()
@@ -36,29 +42,36 @@ class RungTally:
         self._cascade, self._band = CascadeTally(), BandTrial()
         self._outcome_pair: Pair | None = None
 
-    def count(self, rows: list[Row]) -> None:
-        for row in rows:
-            reused, reusable = row.get("reused", (0, 0))
-            self._counts.update([row["status"], "runs"])
-            self._counts.update(calls=row.get("model_calls", 0), reused=reused, reusable=reusable)
-        if any("correct" in row for row in rows):
-            self._accuracy.append(statistics.fmean(row.get("correct", False) for row in rows))
-
-    def add(self, runs: list[Run], figures: Figures, before: Figures | None, exhibits: Exhibits) -> None:
+    def add(self, rows: Mapping[int, Row], figures: Figures, before: Figures | None, pairs: Pairs) -> None:
+        """One input's runs, by repeat."""
+        self._count(list(rows.values()))
         for measure, figure in figures.items():
             self._agreement[measure].add(figure)
             if figure is not None and before is not None and (earlier := before[measure]) is not None:
                 self.gains[measure].add(figure.minus(earlier))
-        self._pairs.append(agreeing_pairs({run.repeat: run.result("decisions") for run in runs}))
-        finished = [run for run in runs if run.finished]
-        self._cascade.add(finished)
-        self._band.add(finished)
-        for key, step in compare_steps(finished).items():
+        self._pairs.append(agreeing_pairs({run: row.trace.result("decisions") for run, row in rows.items()}))
+        traces = comparable({run: row.trace for run, row in rows.items()})
+        self._cascade.add(traces.values())
+        self._band.add(traces)
+        for key, step in compare_steps(traces).items():
             self._counts["steps"] += 1
             self._flip_rates += step.flips / step.runs
             if step.flips or self._keep_steady_steps:
-                self.steps.append(step_rate(key, step, exhibits))
-        self._outcome_pair = self._outcome_pair or _ended_differently(finished, exhibits)
+                pair = step.diverged and pairs.pair(*(with_tape(rows[run] for run in runs) for runs in step.diverged))
+                self.steps.append(_step_rate(pairs.position, key, step, pair))
+        self._outcome_pair = self._outcome_pair or _ended_differently([rows[run] for run in traces], pairs)
+
+    def _count(self, rows: list[Row]) -> None:
+        for row in rows:
+            self._counts.update(
+                [row.status, "runs"], calls=row.model_calls, reused=row.reused[0], reusable=row.reused[1]
+            )
+            if row.closing is not None:
+                refused, self.left_open, was_taken = row.closing
+                self.refused |= dict.fromkeys(refused)
+                self._counts["partly closed"] += was_taken
+        if any(row.correct is not None for row in rows):
+            self._accuracy.append(statistics.fmean(bool(row.correct) for row in rows))
 
     def rung(self, against: str | None, sources_closed: int, p_values: dict[str, float], pinned: Pinned | None) -> Rung:
         counts = self._counts
@@ -88,17 +101,71 @@ class RungTally:
             model_calls=counts["calls"],
             reuse_rate=counts["reused"] / counts["reusable"] if counts["reusable"] else None,
             pinned=pinned,
+            closing="closed" if not self.refused else "partly closed" if counts["partly closed"] else "not closed",
+            refused=tuple(self.refused),
         )
 
 
-def _change(gains: Tally, p: float) -> Change:
+def _change(gains: OverInputs, p: float) -> Change:
     better, worse = sum(gain > 0 for gain in gains.values), sum(gain < 0 for gain in gains.values)
     return Change(gains.estimate(), better, worse, p, p < _ALPHA)
 
 
-def _ended_differently(runs: list[Run], exhibits: Exhibits) -> Pair | None:
-    first: dict[object, Run] = {}
-    for run in runs:
-        if run.tape is not None and first.setdefault(run.decisions, run).output != run.output:
-            return exhibits.pair(first[run.decisions], run)
+def _step_rate(position: int, key: StepKey, step: StepSeen, pair: Pair | None) -> StepRate:
+    rate = wilson(step.flips, step.runs)
+    return StepRate(
+        input=position,
+        step=key[0],
+        occurrence=key[1],
+        position=step.position,
+        rate=rate.estimate,
+        low=rate.low,
+        high=rate.high,
+        flips=step.flips,
+        n=step.runs,
+        margin=step.margin,
+        actions=tuple(step.actions.most_common(_ACTIONS_KEPT)),
+        pair=pair,
+    )
+
+
+def _ended_differently(rows: list[Row], pairs: Pairs) -> Pair | None:
+    first: dict[object, Row] = {}
+    for row in rows:
+        if row.tape and ending_shown(first.setdefault(row.trace.decisions, row).trace) != ending_shown(row.trace):
+            return pairs.pair(first[row.trace.decisions], row)
     return None
+
+
+def pinned_rungs(variants: list[Variant], agreements: list[list[float | None]]) -> dict[int, Pinned]:
+    """Agreement averaged over frozen values, since one such value is an arbitrary point and may be an unlucky one.
+
+    By the rung's position. `agreements` has a row for each input and a column for each variant.
+    The first and last rungs have no pins, since nothing is frozen in one and everything in the other.
+    """
+    pins = max(variant.pin for variant in variants)
+    rows = [[value for value in row if value is not None] for row in agreements if None not in row]
+    if not pins or not rows:
+        return {}
+    grids: list[_Grid] = []
+    for position, rung in enumerate(variant for variant in variants if variant.role == "rung"):
+        columns = [at for at, variant in enumerate(variants) if variant.role == "pin" and variant.name == rung.name]
+        grids.append([[row[at] for at in columns or [position] * pins] for row in rows])
+    return {position: _pinned(grids[position], grids[position - 1]) for position in range(1, len(grids) - 1)}
+
+
+def _pinned(grid: _Grid, before: _Grid) -> Pinned:
+    gains = [[a - b for a, b in zip(row, earlier, strict=True)] for row, earlier in zip(grid, before, strict=True)]
+    values = _by_pin(grid)
+    return Pinned(tuple(values), _mean(grid, low=0.0), min(values), max(values), _mean(gains, low=-1.0))
+
+
+def _by_pin(grid: _Grid) -> list[float]:
+    return [statistics.fmean(column) for column in zip(*grid, strict=True)]
+
+
+def _mean(grid: _Grid, low: float) -> Estimate:
+    """Every input shares each pin, so the spread between pins is added to that between inputs."""
+    by_pin = _by_pin(grid)
+    between_pins = statistics.variance(by_pin) / len(by_pin) if len(by_pin) > 1 else 0.0
+    return task_interval([statistics.fmean(row) for row in grid], low=low, extra_variance=between_pins)

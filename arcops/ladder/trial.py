@@ -1,156 +1,202 @@
-"""The jobs that a ladder gives its workers: look the agent over, and make one run into one row of the journal."""
+"""The ladder's two experiments: one run into one row of a journal, and a replay that checks a run afterwards."""
 
-import bisect
-import hashlib
-import json
-import os
-import sys
+import dataclasses
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, Self
 
-from arcops.entropy.reuse import ReuseStore
-from arcops.entropy.sources import CALL_SOURCES, Closure, Selection
-from arcops.models.steps import Step, steps_in
-from arcops.runner.observe import Limits, Observed, OutOfCalls, observe
-from arcops.runner.serve import is_library
-from arcops.runner.targets import Function, Target
-from arcops.runner.tasks import has_expected, is_expected, task_of
-from arcops.tape.format import DECISION, Draw
+from arcops.entropy.answerers import Budget, OutOfCalls, Reuse, Stubs
+from arcops.entropy.question import Question
+from arcops.entropy.recorded import RecordedAnswerer, Unused
+from arcops.entropy.scopes import AUTOMATIC
+from arcops.entropy.sources import CALL_SOURCES, RunSettings, Selection
+from arcops.errors import ReplayMismatch
+from arcops.runner import state
+from arcops.runner.experiments import Experiment, Observed
+from arcops.runner.tasks import is_expected
+from arcops.tape.format import CANCELLED, DECISION, Draw, Outcome, Tape, label
+from arcops.tape.reader import read_tape
 from arcops.tape.values import plain
 from arcops.tape.writer import write_tape
-from arcops.wire.recorded import model_calls_in, model_facts, model_reply, position_of
+from arcops.traces.equality import digest, seen
+from arcops.traces.trace import Trace, tokens_in, trace_of
+from arcops.wire.recorded import model_facts, model_reply
+from arcops.wire.shapes import Json
 
-_SHOWN_LENGTH = 200
 _TAPES_A_PATH = 2  # Enough to show that runs which decided alike still differed.
 
 
-class Row(TypedDict):
-    """One run. Values that are only compared are digests. A run that was lost has the required keys alone."""
+@dataclass(frozen=True)
+class Row:
+    """One run. Values that are only compared are digests. A run that was lost has little but its trace's error.
+
+    `places` are the lines at which it drew or decided. `faults` are the closed sites where one reached the agent.
+    `closing` has what its model calls were refused, why, and whether any of a closed `sampling` was taken.
+    """
 
     variant: int
     repeat: int
-    status: Literal["finished", "crashed", "timed out"]
-    error: NotRequired[str]
-    outage: NotRequired[bool]
-    steps: NotRequired[list[tuple[str, str, float | None, str]]]  # Name, action, margin, the prompts that led to it.
-    output: NotRequired[str]
-    text: NotRequired[str]
-    requests: NotRequired[str]
-    correct: NotRequired[bool]
-    faults: NotRequired[list[str]]
-    model_calls: NotRequired[int]
-    reused: NotRequired[tuple[int, int]]  # Of how many calls that could have been.
-    writes: NotRequired[int]
-    tape: NotRequired[str]
-    sites: NotRequired[list[tuple[str, str, str]]]
-    model: NotRequired[dict[str, Any]]
-    uncontrolled: NotRequired[list[str]]
+    trace: Trace
+    status: Literal["finished", "crashed", "timed out", "lost"]
+    outage: bool = False
+    requests: str = ""
+    places: Sequence[str] = ()
+    correct: bool | None = None
+    faults: Sequence[str] = ()
+    model_calls: int = 0
+    tokens: int | None = None
+    reused: Sequence[int] = (0, 0)  # Of how many calls that could have been.
+    writes: int = 0
+    tape: str | None = None
+    sites: Sequence[Sequence[str]] = ()
+    model: Json | None = None
+    closing: tuple[list[str], str, bool] | None = None
+    uncontrolled: Sequence[str] = ()
+    files: Sequence[Sequence[str]] = ((), (), ())  # A FilesUsed.
+    replays: tuple[int, int] | None = None  # The variant and repeat of the run that this one replayed.
+
+    def to_json(self) -> Json:
+        unset = {each.name: each.default for each in dataclasses.fields(self)}
+        return {name: value for name, value in vars(self).items() if value != unset[name]} | {
+            "trace": self.trace.to_json()
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        fields: Json = data | {"trace": Trace.from_json(data["trace"])}
+        return cls(**fields)
+
+    @property
+    def behaviour(self) -> Hashable:
+        """All that could be seen of what it did. Two runs for which this differs have differed."""
+        trace = self.trace
+        output = None if trace.output is None or trace.error else seen(trace.output)
+        return trace.error is None, tuple((step.name, seen(step.key)) for step in trace.steps), output, trace.text
 
 
-def inspect_agent(_agent: Function, target: list[Any]) -> str:
-    """Check the agent's form, and return a digest of the user's code, so that runs of two versions are never mixed."""
-    Target(*target).check_takes_an_input()
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    own = sorted(file for file in files if isinstance(file, str) and not is_library(file) and os.path.isfile(file))
-    return digest([hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in own])
+class Trial(Experiment):
+    def __init__(self, order: Json) -> None:
+        super().__init__(order)
+        self._folder = Path(order["folder"])
+        self.settings = RunSettings(
+            Selection.of(order["closed"]), order["seed"], provider=order["provider"], pin=order["pin"]
+        )
+        self._reuse = Reuse(self._folder / "reuse" / str(order["variant"]), self.settings.closed)
+        self._budget = Budget(order["calls_max"], str(self._folder.parent / "calls"))
+        self.answerers = [Stubs(order["stubs"], writes=order["stub_writes"]), self._reuse, self._budget]
+        self.refusals = str(self._folder.parent)
+        state.begin_run()
+
+    def report(self, run: Observed) -> Json:
+        run.raise_misuse()
+        if isinstance(run.raised, OutOfCalls):
+            return {"out_of_calls": self._budget.calls}
+        files = state.files_used(str(self._folder.parent))
+        row = _row(self.order, run)
+        waits = [draw for draw in run.tape.draws if draw.source in CALL_SOURCES and not draw.notes.stubbed]
+        reusable = [draw for draw in waits if self.settings.closed.has(draw.source, draw.site)]
+        live = [draw for draw in waits if not draw.notes.reused]
+        calls = [draw for draw in waits if draw.notes.wire]
+        refused = [draw.notes for draw in calls if draw.notes.refused]
+        answered = next(((call, reply) for call in calls if (reply := model_reply(call)).error is None), None)
+        is_right = row.trace.error is None and is_expected(
+            plain((run.tape.end or {}).get("output", str(run.returned))), self.order.get("expected")
+        )
+        row = dataclasses.replace(
+            row,
+            correct=is_right if "expected" in self.order else None,
+            faults=sorted(self._reuse.faults),
+            model_calls=self._budget.calls,
+            tokens=row.trace.tokens if all(not call.notes.reused for call in calls) else tokens_in(live),
+            reused=(sum(draw.notes.reused for draw in reusable), len(reusable)),
+            writes=sum(draw.notes.writes for draw in live),
+            sites=list(
+                {(d.site, d.source): (d.site, d.source, d.at) for d in run.tape.draws if d.source != DECISION}.values()
+            ),
+            model=answered and model_facts(*answered) | {"pin": answered[1].pin},
+            closing=(refused[0].refused or [], refused[0].left_open, any(call.notes.sent for call in calls))
+            if refused
+            else None,
+            uncontrolled=(run.tape.end or {}).get("uncontrolled", ()),
+            files=files if any(files) else Row.files,
+        )
+        return dataclasses.replace(row, tape=self._keep_tape(row, run.tape)).to_json()
+
+    def _keep_tape(self, row: Row, tape: Tape) -> str | None:
+        """Keep the first run of each kind. Returns the name of a tape of this run's kind, if there is one."""
+        every_detail, trace = self.order["leak_check"], row.trace
+        steps = [(step.name, seen(step.key)) for step in trace.steps]
+        path = digest([row.status, steps, row.places, row.faults if every_detail else None])
+        detail = digest([trace.output and seen(trace.output), *([trace.text, row.requests] if every_detail else [])])
+        kept = self._folder / "tapes" / f"{row.variant}-{path}" / f"{detail}.tape"
+        if not kept.exists():
+            if len(list(kept.parent.glob("*.tape"))) >= _TAPES_A_PATH:
+                return None
+            draft = kept.with_suffix(f".{row.repeat}")
+            write_tape(draft, tape, overwrite=True)
+            draft.replace(kept)
+        return kept.relative_to(self._folder).as_posix()
 
 
-def run_trial(agent: Function, order: dict[str, Any]) -> Row | None:
-    """None if the budget of calls ran out."""
-    target, folder, value = Target(*order["target"]), Path(order["folder"]), order["input"]
-    closure = Closure(Selection.of(order["closed"]), order["seed"], provider=order["provider"], pin=order["pin"])
-    reuse, limits = ReuseStore(folder / "reuse" / str(order["variant"]), closure.closed), Limits(**order["limits"])
-    try:
-        run = observe(target, agent, task_of(value), closure, limits=limits, reuse=reuse)
-    except OutOfCalls:
-        return None
-    row = _row(order, run, closure.closed)
-    row["model_calls"], row["faults"] = limits.model_calls, sorted(reuse.faults)
-    if has_expected(value):
-        row["correct"] = run.error is None and is_expected(plain(run.output), value["expected"])
-    if target.capture:
-        from arcops.capture.hooks import uncontrolled
+class Recheck(Experiment):
+    """A replay of an open run. With the same draws it has to do the same, or something else reaches the agent."""
 
-        row["uncontrolled"] = uncontrolled()
-    if tape := _keep_tape(folder, row, run, every_detail=order["leak_check"]):
-        row["tape"] = tape
-    return row
+    def __init__(self, order: Json) -> None:
+        super().__init__(order)
+        self._tape = read_tape(Path(order["folder"], order["tape"]), partial=True)
+        self.settings = RunSettings.from_header(self._tape.header)
+        self._answers = _SameDraws(self._tape.draws, self.draws)
+        self.answerers = [self._answers]
 
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
+    def report(self, run: Observed) -> Json:
+        row, recorded = _row(self.order, run), trace_of(self._tape, self.order["decision"])
+        differs = row.behaviour != dataclasses.replace(row, trace=recorded).behaviour or self._answers.departed
+        name = None
+        if differs and not self._answers.out_of_step:
+            name = f"tapes/replay-{'-'.join(map(str, self.order['replays']))}-{row.repeat}.tape"
+            write_tape(Path(self.order["folder"], name), run.tape, overwrite=True)
+        status = "lost" if differs and self._answers.out_of_step else row.status
+        return dataclasses.replace(row, status=status, tape=name, replays=self.order["replays"]).to_json()
 
 
-def shown(value: Any) -> str:
-    """Short enough to print, and equal for two values only if they are equal. The order of keys is no difference."""
-    if isinstance(value, list) and value and all(map(_is_tool_call, value)):
-        calls = (f'{{"name":{_compact(call["name"])},"arguments":{_compact(call["arguments"])}}}' for call in value)
-        text = f"[{','.join(calls)}]"  # The name first, so that it survives the cut.
-    else:
-        text = _compact(value)
-    return text if len(text) <= _SHOWN_LENGTH else f"{text[: _SHOWN_LENGTH - 16]}... {digest(text)}"
+class _SameDraws(RecordedAnswerer):
+    """Less strict than a replay, in what timing alone can change. Such a run is `out_of_step`, and shows nothing."""
+
+    offline = True
+
+    def __init__(self, recorded: list[Draw], made: list[Draw]) -> None:
+        super().__init__(recorded)
+        self._unused, self._made = Unused(recorded), made
+        self._keys = {draw.key for draw in recorded}
+        self.departed = self.out_of_step = False
+
+    def answer(self, question: Question) -> Draw | None:
+        if question.source == DECISION:
+            return None
+        if (known := self._unused.take(question)) is not None:
+            return known
+        if question.source not in CALL_SOURCES:
+            self.out_of_step |= question.source == "clock" and not question.notes.optional
+            return question.answered(Outcome()) if question.notes.optional else None
+        self.departed = True
+        self.out_of_step |= AUTOMATIC in question.scope and question.key not in self._keys
+        self._made.append(question.answered(CANCELLED))
+        raise ReplayMismatch(f"The request at {label(question.key)} is not on the tape.", site=question.site)
 
 
-def _is_tool_call(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"name", "arguments"}
-
-
-def _compact(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
-
-
-def _row(order: dict[str, Any], run: Observed, closed: Selection) -> Row:
-    draws, calls = run.tape.draws, model_calls_in(run.tape.draws)
-    steps, replies = steps_in(draws), [model_reply(call) for call in calls]
-    answered = [(call, reply) for call, reply in zip(calls, replies, strict=True) if reply.error is None]
-    prompts = _prompts_by_step(steps, [call for call, _ in answered])
-    waits = [draw for draw in draws if draw.source in CALL_SOURCES]
-    reusable = [draw for draw in waits if closed.has(draw.source, draw.site) and not draw.notes.get("stubbed")]
+def _row(order: Json, run: Observed) -> Row:
+    trace, draws = run.trace(order["decision"]), run.tape.draws
     # Workers that pull from a queue swap jobs, and so scopes, from run to run.
     requests = sorted(
         (draw.site, digest(draw.request_text)) for draw in draws if draw.source in (*CALL_SOURCES, "order")
     )
-    row: Row = {
-        "variant": order["variant"],
-        "repeat": order["repeat"],
-        "status": "finished" if run.error is None else "crashed",
-        "steps": [(step.name, shown(step.action), step.margin, at) for step, at in zip(steps, prompts, strict=True)],
-        "output": shown(plain(run.output)),
-        "text": digest([[(reply.text, reply.action) for _, reply in answered], plain(run.output)]),
-        "requests": digest(requests),
-        "reused": (sum(bool(draw.notes.get("reused")) for draw in reusable), len(reusable)),
-        "writes": sum(bool(draw.notes.get("writes")) and not _supplied(draw) for draw in waits),
-        "sites": list({(d.site, d.source): (d.site, d.source, d.at) for d in draws if d.source != DECISION}.values()),
-    }
-    if answered:
-        row["model"] = model_facts(*answered[0]) | {"pin": answered[0][1].pin}
-    if run.error is not None:
-        row["error"], row["outage"] = run.error, run.outage
-    return row
-
-
-def _supplied(draw: Draw) -> bool:
-    return bool(draw.notes.get("stubbed") or draw.notes.get("reused"))
-
-
-def _prompts_by_step(steps: list[Step], calls: list[Draw]) -> list[str]:
-    """For each step, the model requests since the step before. Empty where there were none."""
-    positions = [position_of(step.draw) for step in steps]
-    requests: list[list[str]] = [[] for _ in range(len(steps) + 1)]
-    for call in calls:
-        requests[bisect.bisect_left(positions, position_of(call))].append(digest(call.request_text))
-    return [digest(each) if each else "" for each in requests[:-1]]
-
-
-def _keep_tape(folder: Path, row: Row, run: Observed, *, every_detail: bool) -> str | None:
-    """Keep the first run of each kind. Returns the name of a tape of this run's kind, if there is one."""
-    path = digest([row["status"], [step[:2] for step in row["steps"]], row["faults"] if every_detail else None])
-    detail = digest([row["output"], *([row["text"], row["requests"]] if every_detail else [])])
-    tape = folder / "tapes" / f"{row['variant']}-{path}" / f"{detail}.tape"
-    if not tape.exists():
-        if len(list(tape.parent.glob("*.tape"))) >= _TAPES_A_PATH:
-            return None
-        draft = tape.with_suffix(f".{row['repeat']}")
-        write_tape(draft, run.tape, overwrite=True)
-        draft.replace(tape)
-    return tape.relative_to(folder).as_posix()
+    return Row(
+        order["variant"],
+        order["repeat"],
+        trace,
+        "finished" if trace.error is None else "crashed",
+        outage=run.ended_in_an_outage(trace),
+        requests=digest(requests),
+        places=sorted({draw.at for draw in draws}),
+    )

@@ -3,14 +3,11 @@
 Tapes store a ModelError under this module's name, so it has to stay here.
 """
 
-import math
 from collections.abc import Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 from arcops.entropy import system
 from arcops.errors import ArcopsError
-from arcops.wire.base import is_transient
+from arcops.wire.base import is_transient, retry_after_s
 from arcops.wire.shapes import Json, count, mapping, mappings
 
 _STATUS_BY_NAME = {
@@ -55,7 +52,9 @@ def refused(where: str, cause: str, status: int, headers: Mapping[str, str], bod
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient)
     remedy = "Try again later." if retryable else _remedy(status, cause)
     message = f"{where} answered with {seen}: {cause.rstrip('.')}. {remedy}"
-    return ModelError(message, status=status, retry_after_s=_retry_after_s(headers), retryable=retryable)
+    return ModelError(
+        message, status=status, retry_after_s=retry_after_s(headers, system.utc_now()), retryable=retryable
+    )
 
 
 def _named_status(body: Json) -> int | None:
@@ -78,17 +77,3 @@ def _remedy(status: int, cause: str) -> str:
     if rejected := next((name for name in _OPTIONAL_PARAMETERS if name in cause), None):
         return f"To go without it, pass --parameter {rejected}=null (parameters={{{rejected!r}: None}})."
     return "Check the request and the account."
-
-
-def _retry_after_s(headers: Mapping[str, str]) -> float | None:
-    for name, unit_s in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
-            if 0 <= (delay_s := float(headers.get(name, "")) * unit_s) < math.inf:
-                return delay_s
-        except ValueError:
-            continue
-    try:
-        moment = parsedate_to_datetime(headers.get("retry-after", ""))
-    except (ValueError, OverflowError):
-        return None
-    return max((moment.replace(tzinfo=moment.tzinfo or UTC) - system.utc_now()).total_seconds(), 0.0)

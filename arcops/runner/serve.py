@@ -12,27 +12,20 @@ import os
 import signal
 import stat
 import sys
-import sysconfig
 import threading
 import traceback
 from typing import IO, Any, NoReturn
 
+from arcops.capture import watch
+from arcops.capture.ownership import is_library
 from arcops.entropy import system
 from arcops.errors import ArcopsError
+from arcops.runner import state
 from arcops.runner.targets import Function, Target
 
 _PARENT_CHECK_S = 0.5
 _DESCRIPTORS_CHECKED = 256
-_LIBRARY_FOLDERS = (
-    *(os.path.join(sysconfig.get_path(name), "") for name in ("stdlib", "purelib", "platlib")),
-    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
-)
-
 importing_agent = False
-
-
-def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARY_FOLDERS) or "site-packages" in file
 
 
 def main() -> None:
@@ -41,6 +34,8 @@ def main() -> None:
     spec, capture, include = json.loads(requests.readline())
     target, rng_before = Target(spec, capture, tuple(include)), system.global_rng_state()
     sys.argv, importing_agent = [spec.rpartition(":")[0]], True
+    watch.install()
+    state.watch_files()
     try:
         agent = target.load()
     except ArcopsError as error:

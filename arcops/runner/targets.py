@@ -1,19 +1,25 @@
 """Finding the function that a user names as `module:function` or `file.py:function`."""
 
 import difflib
+import hashlib
 import importlib
 import inspect
+import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
+from arcops.capture.ownership import is_library
 from arcops.errors import ArcopsError
+from arcops.traces.equality import digest
 
 Function = Callable[..., Any]
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(.+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,53 @@ class Target:
             remedy = "Wrap it in a function that has that form."
         form = "run(task)" if self.capture else "agent(door, task)"
         raise ArcopsError(f"{self.spec} takes {inspect.signature(function)}, and cannot be called as {form}. {remedy}")
+
+
+def code_digest(*functions: Function, loaded: bool = False) -> str:
+    """Of the user's code behind `functions`, so that runs of two versions are never mixed.
+
+    Imports are followed in the source, since some are made only when a function runs. With `loaded`, every module of
+    the user's that this process has counts too.
+    """
+    modules = (
+        list(sys.modules.values()) if loaded else [inspect.getmodule(getattr(each, "func", each)) for each in functions]
+    )
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    due = [Path(file) for file in files if isinstance(file, str)]
+    folders = [Path(entry) for entry in (os.getcwd(), *sys.path) if not is_library(os.path.join(entry, "any"))]
+    sources: dict[Path, bytes] = {}
+    for path in due:
+        if path.is_file() and not is_library(str(path)) and (path := path.resolve()) not in sources:
+            sources[path] = path.read_bytes()
+            for package, names in _IMPORT.findall(sources[path].decode(errors="replace")):
+                stems = [
+                    f"{package}.{name}".strip(".").replace(".", "/") for name in ("", *re.findall(r"[\w.]+", names))
+                ]
+                due += [
+                    folder / f"{stem}{end}"
+                    for folder in (path.parent, *folders)
+                    for stem in stems
+                    if stem
+                    for end in (".py", "/__init__.py")
+                ]
+    # A function from a notebook has no file.
+    written = [_written(code) for each in functions if (code := getattr(each, "__code__", None))]
+    return digest([sorted(hashlib.sha256(source).hexdigest() for source in sources.values()), written])
+
+
+def _written(code: CodeType) -> list[Any]:
+    constants = (each for each in code.co_consts if not isinstance(each, frozenset))  # A set prints in any order.
+    return [
+        code.co_code.hex(),
+        code.co_names,
+        *(_written(each) if isinstance(each, CodeType) else repr(each) for each in constants),
+    ]
+
+
+def inspect_target(_agent: Function, target: list[Any]) -> str:
+    """A worker's job: check the agent's form, and give the digest of its code."""
+    Target(*target).check_takes_an_input()
+    return code_digest(loaded=True)
 
 
 def _accepts(function: Function, count: int) -> bool:

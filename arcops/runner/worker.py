@@ -1,6 +1,7 @@
 """A warmed interpreter with a hash seed of its own. Each job starts from the state just after the agent's import."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ from typing import IO, Any, Self
 
 from arcops.errors import ArcopsError
 from arcops.runner import serve
-from arcops.runner.targets import Function, Target
+from arcops.runner.targets import Function, Target, inspect_target
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import redacted
 
@@ -27,9 +28,9 @@ _PACKAGE_PARENT = str(Path(__file__).parents[2])
 class RunLost(Exception):
     """The job gave no answer: its process died, or ran out of time."""
 
-    def __init__(self, message: str, *, timed_out: bool) -> None:
+    def __init__(self, message: str, timed_out: bool = False) -> None:
         super().__init__(message)
-        self.timed_out = timed_out
+        self.timed_out = timed_out  # Kept in a pickle too, which an executor may make of this.
 
 
 class Worker:
@@ -165,3 +166,12 @@ def _exchange(process: "subprocess.Popen[bytes]", request: Any) -> Iterator[dict
 def _without_keys(message: str) -> str:
     register_environment()
     return str(redacted(message))
+
+
+def checked_code_of(target: Target, environment: Mapping[str, str] | None = None) -> str:
+    """The digest of a target's code. Also the check that it loads, before any folder is made or any run paid for."""
+    with Worker(target, environment=environment) as worker:
+        try:
+            return str(worker.run(inspect_target, dataclasses.astuple(target)))
+        except RunLost as lost:
+            raise ArcopsError(f"Cannot load {target.spec}. {lost} Check what runs on import.") from None

@@ -16,13 +16,14 @@ from arcops.guidelines.store import Guidelines
 from arcops.importers.cells import digest
 from arcops.importers.trials import BASE_ARM, read_trials
 from arcops.progress import Progress
-from arcops.runner.targets import Function, Target, load_function, spec_of
-from arcops.runner.tasks import Inputs
+from arcops.runner.jobs import Job, run_jobs, split_evenly
+from arcops.runner.targets import Function, Target, code_digest, load_function, spec_of
+from arcops.runner.tasks import Inputs, task_of
+from arcops.runner.worker import RunLost, checked_code_of
 from arcops.stats.wording import counted
 from arcops.studies.repeat_plan import Planned, plan_runs
 from arcops.studies.repeat_result import RepeatResult
-from arcops.studies.repeat_rows import Row, RowFile, Scorer, row_of
-from arcops.studies.repeat_runs import Setup, finishing
+from arcops.studies.repeat_rows import Finished, Repeated, Row, RowFile, Scorer, row_of
 from arcops.studies.score import score
 
 _ERRORS_SHOWN = 3
@@ -96,21 +97,44 @@ def run_planned(
     """A row for each planned run, and how many of them `out` already held."""
     if jobs < 1:
         raise ArcopsError(f"jobs={jobs} would run nothing. Give 1 or more.")
-    # A function runs in this process, unless what is asked of it needs one of its own.
-    function = agent if callable(agent) and not capture and timeout_s is None else None
-    target = Target(spec_of(agent) if function is None else _name(function), capture, tuple(include))
-    setup = Setup(target, function, tuple(Selection.of(close).names), seed, timeout_s, rules.text if rules else "")
-    judge, conditions = _loaded_scorer(scorer), current_conditions()
+    # A function runs in this process, unless it is to be captured.
+    runnable = agent if callable(agent) and not capture else Target(spec_of(agent), capture, tuple(include))
+    judge, conditions, closed = _loaded_scorer(scorer), current_conditions(), Selection.of(close).names
     revision = rules.revision if rules else None
-    runs_planned = [dataclasses.astuple(each) for each in planned]
-    plan = digest([dataclasses.astuple(target), _name(scorer), runs_planned, threshold, setup.close, seed, revision])
+    code = [checked_code_of(runnable) if isinstance(runnable, Target) else code_digest(runnable), code_digest(judge)]
+    settings = [_name(agent), capture, include, _name(scorer), threshold, closed, seed, revision]
+    plan = digest([code, settings, [dataclasses.astuple(each) for each in planned]])
     file = None if out is None else RowFile(out, plan)
     kept = file.resume(len(planned), overwrite=overwrite) if file else []
     rows = {(row.get("task"), row.get("arm"), row.get("trial")): row for row in kept}
     due = [each for each in planned if _key(each) not in rows]
-    progress = Progress("runs", len(planned), done=len(rows))
-    with progress, contextlib.closing(finishing(setup, due, jobs, executor)) as finished:
-        for each, run in finished:
+    order = {"close": closed, "in_process": not isinstance(runnable, Target)}
+    batches = [
+        [
+            # Each trial has a seed of its own, or closed sources would make them all the same.
+            Job(
+                Repeated,
+                order
+                | {
+                    "seed": int(digest([seed, each.arm, each.trial]), 16),
+                    "guidelines": rules.text if rules and each.guided else "",
+                },
+                (task_of(each.given),),
+                tag=each,
+            )
+            for each in batch
+        ]
+        for batch in _batches(due, jobs, in_workers=isinstance(runnable, Target), by_task=executor is not None)
+    ]
+    finishing = run_jobs(runnable, batches, jobs=jobs, timeout_s=timeout_s, executor=executor)
+    with Progress("runs", len(planned), done=len(rows)) as progress, contextlib.closing(finishing) as finished:
+        for job, report in finished:
+            each = job.tag
+            run = (
+                Finished(error=str(report), outage=report.timed_out)
+                if isinstance(report, RunLost)
+                else Finished(**report)
+            )
             rows[_key(each)] = row = row_of(each, run, judge, threshold, conditions)
             row |= {"guidelines": revision} if each.guided else {}
             if file:
@@ -120,6 +144,20 @@ def run_planned(
     if file:
         file.replace(ordered)
     return ordered, len(kept)
+
+
+def _batches(planned: list[Planned], jobs: int, *, in_workers: bool, by_task: bool) -> Sequence[Sequence[Planned]]:
+    """An executor gets whole tasks. A worker has one hash seed, so it gets the nth run of every task."""
+    if not (in_workers or by_task):
+        return [[each] for each in planned]
+    batches: dict[int, list[Planned]] = {}
+    made: Counter[int] = Counter()
+    for each in planned:
+        made[each.position] += 1
+        batches.setdefault(each.position if by_task else made[each.position], []).append(each)
+    return [
+        part for batch in batches.values() for part in split_evenly(batch, 1 if by_task else -(-jobs // len(batches)))
+    ]
 
 
 def _loaded_scorer(scorer: str | Scorer) -> Scorer:

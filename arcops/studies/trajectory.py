@@ -104,7 +104,7 @@ def _from_tape(tape: Tape) -> Trajectory:
         if "seed" in (settings := request.prompt.settings):
             request, seeded = request.with_settings({"seed": None}), seeded or settings.get("temperature") != 0
         decision = decisions.get(draw)
-        margin = decision.notes.get("margin", reply.margin) if decision else reply.margin
+        margin = decision.notes.margin if decision and decision.notes.margin is not None else reply.margin
         steps.append(RecordedStep((decision or draw).site, request, reply, margin))
     notes = {
         "The tape ends before its run did.": not tape.complete,

@@ -57,7 +57,7 @@ def read_tape(path: str | os.PathLike[str], *, partial: bool = False) -> Recorde
         draws=tuple(map(_view, tape.draws)),
         input=plain(header.get("input", [])),
         output=plain(end.get("output")),
-        error=_error(end),
+        error=_described(end.get("error")),
         complete=tape.complete,
         close=tuple(header.get("close", ())),
         seed=header.get("seed", 0),
@@ -68,15 +68,15 @@ def _view(draw: Draw) -> RecordedDraw:
     outcome = draw.outcome
     return RecordedDraw(
         *(draw.source, draw.scope, draw.site, draw.n, draw.at),
-        value=plain(outcome.get("chunks", outcome.get("value"))),
-        error=_error(outcome),
-        ended=outcome.get("ended", "error" if "error" in outcome else "done"),
-        seconds=draw.notes.get("seconds"),
-        margin=draw.notes.get("margin"),
-        writes=bool(draw.notes.get("writes")),
+        value=plain(outcome.value if outcome.chunks is None else outcome.chunks),
+        error=_described(outcome.error),
+        ended=outcome.ended,
+        seconds=draw.notes.seconds,
+        margin=draw.notes.margin,
+        writes=draw.notes.writes,
         _draw=draw,
     )
 
 
-def _error(record: dict[str, Any]) -> str | None:
-    return describe_exception(record["error"]) if "error" in record else None
+def _described(error: dict[str, Any] | None) -> str | None:
+    return None if error is None else describe_exception(error)

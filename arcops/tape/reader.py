@@ -12,7 +12,17 @@ from typing import IO, Any
 from arcops.errors import TapeError
 from arcops.stats.wording import counted
 from arcops.tape.delta import Part, apply_delta
-from arcops.tape.format import BASES_KEPT, FORMAT, LINE_BYTES_MAX, NOTE_MAX, TAPE_BYTES_MAX, VERSION, Draw, Tape
+from arcops.tape.format import (
+    BASES_KEPT,
+    FORMAT,
+    LINE_BYTES_MAX,
+    TAPE_BYTES_MAX,
+    VERSION,
+    Draw,
+    Notes,
+    Outcome,
+    Tape,
+)
 from arcops.tape.values import DEPTH_MAX
 
 _OPENING = b'{"format"'
@@ -23,7 +33,15 @@ _JSON_DEPTH_MAX = 3 * DEPTH_MAX + 40  # A tagged mapping takes three levels for 
 _ENDINGS = ("done", "abandoned", "cancelled", "error")
 _OUTCOME_FIELDS: tuple[str, ...] = ("value", "error", "chunks", "ended")
 _PLACE_FIELDS = {"source": str, "scope": str, "site": str, "n": int, "at": str}
-_HEADER_FIELDS = {"close": list, "seed": int, "namespace": str, "clock_start": str, "provider": str, "pin": int}
+_HEADER_FIELDS = {
+    "close": list,
+    "seed": int,
+    "namespace": str,
+    "clock_start": str,
+    "provider": str,
+    "pin": int,
+    "main": str,
+}
 
 
 def read_tape(path: str | os.PathLike[str], *, partial: bool = False) -> Tape:
@@ -120,11 +138,11 @@ def _require(condition: bool, cause: str) -> None:
 
 
 def _header(record: dict[str, Any]) -> dict[str, Any]:
-    _require(record.get("version") == VERSION, "it has no valid version")
+    _require(type(record.get("version")) is int and record["version"] >= 1, "it has no valid version")
     for name, kind in _HEADER_FIELDS.items():
         _require(name not in record or type(record[name]) is kind, f"its {name} is not valid")
     _require(all(type(name) is str for name in record.get("close", ())), "its close is not valid")
-    return {name: value for name, value in record.items() if name not in ("format", "version")}
+    return {name: value for name, value in record.items() if name != "format"}
 
 
 def _checked_end(end: Any) -> dict[str, Any]:
@@ -157,12 +175,8 @@ def _draw(record: dict[str, Any], line: str, requests: "_Requests") -> Draw:
         _check_error(outcome["error"])
     notes = record.get("notes", {})
     _require(type(notes) is dict, "its notes are not an object")
-    position = notes.get("position", [])
-    _require(type(position) is list and all(type(step) is int for step in position), "its position is not valid")
-    for number in (notes.get("margin", 0), notes.get("seconds", 0)):
-        _require(type(number) in (int, float) and abs(number) <= NOTE_MAX, "its notes are not valid")
     place = (record["source"], record["scope"], record["site"], record["n"], record["at"])
-    return Draw(*place, requests.add(record, line), outcome, notes)
+    return Draw(*place, requests.add(record, line), Outcome.from_json(outcome), Notes.from_json(notes))
 
 
 class _Requests:

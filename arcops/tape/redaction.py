@@ -73,7 +73,8 @@ def register_environment() -> None:
 
 def register_credential(value: str) -> None:
     """Register the parts of a header or field, such as "Bearer KEY" or "session=KEY; Path=/", that look like keys."""
-    for part in re.split(r"[\s;,]+", value):
+    # Amazon's signature lists the names of the headers that it covers, and those are no secrets.
+    for part in re.split(r"[\s;,]+", re.sub(r"SignedHeaders=[^,\s]*", "", value)):
         secret = part.rstrip("=").rpartition("=")[2]
         is_setting = re.match(r"(?i:path|domain|expires)=|\d\d-\w+-\d+$", part)
         is_text = re.fullmatch(r"[A-Za-z]*|[A-Za-z_./-]{0,11}|\S+@\S+\.[a-z]+", secret)

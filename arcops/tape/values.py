@@ -179,6 +179,27 @@ def _encode_lookalike(value: Any, depth: int) -> Any:
     raise _not_data(type(value))
 
 
+def subclasses_in(value: Any, depth: int = 0) -> list[str]:
+    """The classes that `encode` with `one_way` loses: each subclass that stands as its base, after the way to it."""
+    cls = type(value)
+    if cls is str or cls is int or value is None or depth >= DEPTH_MAX or isinstance(value, enum.Enum):
+        return []
+    is_record = _record_tag(cls) is not None
+    own = (
+        []
+        if is_record or cls in _PLAIN_FORMS or cls is bool or not isinstance(value, tuple(_PLAIN_FORMS))
+        else [name_class(cls)]
+    )
+    inside: Iterable[tuple[Any, Any]] = ()
+    if isinstance(value, Mapping):
+        inside = value.items()
+    elif isinstance(value, list | tuple | deque):
+        inside = enumerate(value)
+    elif is_record:
+        inside = getattr(value, "__dict__", {}).items()
+    return own + sorted(f"{key}/{name}" for key, item in inside for name in subclasses_in(item, depth + 1))
+
+
 def _not_data(cls: type) -> Unencodable:
     return Unencodable(f"a {cls.__module__}.{cls.__qualname__}".replace("builtins.", ""))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from arcops.errors import TapeError
 from arcops.tape.delta import common_prefix, make_delta
-from arcops.tape.format import BASES_KEPT, FORMAT, LINE_BYTES_MAX, VERSION, Draw, Tape, label
+from arcops.tape.format import BASES_KEPT, FORMAT, LINE_BYTES_MAX, NO_NOTES, VERSION, Draw, Outcome, Tape, label
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import known_secrets, redact
 from arcops.tape.values import redacted, to_text
@@ -108,10 +108,11 @@ class TapeWriter:
 
 def _outcome_text(draw: Draw) -> str:
     """Starting the JSON encoder is a sixth of a clock draw's cost, and a lone string does not start it."""
-    value = draw.outcome.get("value")
-    if type(value) is dict and len(value) == 2 and value.get("$") == "datetime" and not draw.notes:
+    value, has_notes = draw.outcome.value, draw.notes is not NO_NOTES
+    if type(value) is dict and len(value) == 2 and value.get("$") == "datetime" and not has_notes:
         return f'"value":{{"$":"datetime","v":{to_text(value.get("v"))}}}'
-    return to_text(draw.outcome | {"notes": draw.notes} if draw.notes else draw.outcome)[1:-1]
+    notes = draw.notes.to_json() if has_notes else None
+    return to_text(draw.outcome.to_json() | {"notes": notes} if notes else draw.outcome.to_json())[1:-1]
 
 
 def _leave_tapes_to_the_parent() -> None:
@@ -163,7 +164,7 @@ def _take_out(secrets: list[bytes], path: Path) -> None:
     tape, cleaned = read_tape(path, partial=True), path.with_name(f"{path.name}.part")
     writer = TapeWriter(cleaned, tape.header, overwrite=True)
     for draw in tape.draws:
-        outcome = redacted(draw.outcome)
+        outcome = Outcome.from_json(redacted(draw.outcome.to_json()))
         writer.append(dataclasses.replace(draw, stored_request=redact(draw.request_text), outcome=outcome))
     writer.close(tape.end)
     cleaned.replace(path)

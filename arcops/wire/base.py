@@ -1,7 +1,10 @@
 """A wire format, and the one view of a prompt and of a reply that every format is read into."""
 
+import contextlib
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from arcops.wire.shapes import Json, as_text, mapping, mappings, parsed, string
@@ -216,6 +219,23 @@ def error_of(body: Json) -> str | None:
 
 def is_transient(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
+
+
+def retry_after_s(headers: Mapping[str, str], now: datetime) -> float | None:
+    """How long a server asks its client to wait. The headers' names are in lower case."""
+    for name, unit_s in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with contextlib.suppress(ValueError):
+            if 0 <= (delay_s := float(headers.get(name, "")) * unit_s) < math.inf:
+                return delay_s
+    if "retry-after" not in headers:
+        return None
+    from email.utils import parsedate_to_datetime  # Loaded late: it is slow to import, and dates are rare here.
+
+    try:
+        moment = parsedate_to_datetime(headers["retry-after"])
+    except (ValueError, OverflowError):
+        return None
+    return max((moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds(), 0.0)
 
 
 def provider_of(body: Json) -> str | None:

@@ -109,8 +109,9 @@ class Converse(Wire):
         calls: list[Json] = [
             {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}} for call in reply.tool_calls
         ]
+        blocks = calls or [{"text": reply.text}]
         return {
-            "output": {"message": {"role": "assistant", "content": calls or [{"text": reply.text}]}},
+            "output": {"message": {"role": "assistant", "content": blocks}},
             "stopReason": "tool_use" if calls else "end_turn",
             "usage": {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0},
             "metrics": {"latencyMs": 0},

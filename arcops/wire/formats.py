@@ -47,7 +47,7 @@ _BOOKKEEPING = re.compile(
 )
 
 
-class Unknown(Wire):
+class UnknownFormat(Wire):
     """Any other request with a model and a prompt. It is no write, and nothing in its reply is taken on trust."""
 
     name = "model"
@@ -96,7 +96,7 @@ class Unknown(Wire):
         raise ValueError("the decision that follows it, since arcops does not know this reply's format")
 
 
-CHAT, RESPONSES, ANTHROPIC, UNKNOWN = Chat(), Responses(), Anthropic(), Unknown()
+CHAT, RESPONSES, ANTHROPIC, UNKNOWN = Chat(), Responses(), Anthropic(), UnknownFormat()
 _COMPLETIONS, _GEMINI, _CONVERSE, _OLLAMA, _GENERATE = (
     Completions(),
     Gemini(),

@@ -14,10 +14,10 @@ from pathlib import Path
 import arcops
 from arcops.examples.shop import INPUTS
 from arcops.examples.support_desk import agent
-from arcops.models.steps import steps_in
 from arcops.report.text import interval, table
 from arcops.stats.intervals import ratio_interval
 from arcops.tape.reader import read_tape
+from arcops.traces.trace import trace_of
 from tests.debug.planted import SHAPES, Desk, Planted
 from tests.debug.support import TAPES, World, sites
 
@@ -60,15 +60,16 @@ def noisy(_folder):
 
 def runner_up(call):
     """The option that the simulated model scored highest after the one that it chose."""
-    token = call.outcome["value"]["choices"][0]["logprobs"]["content"][1]
+    token = call.outcome.value["choices"][0]["logprobs"]["content"][1]
     rivals = [each for each in token["top_logprobs"] if each["token"] != token["token"]]
     return max(rivals, key=lambda each: each["logprob"])["token"]
 
 
 def forks_of(parent, folder):
     """For each step but the last: the step, and the forks with its runner-up and with its own choice forced."""
-    draws = read_tape(parent).draws
-    for step in steps_in(draws)[:-1]:
+    tape = read_tape(parent)
+    draws = tape.draws
+    for step in trace_of(tape).steps[:-1]:
         call = draws[draws.index(step.draw) - 1]
         yield step, *(
             arcops.fork(

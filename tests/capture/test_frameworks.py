@@ -41,7 +41,7 @@ def test_every_framework_replays_in_every_mode(shop, agent, mode):
     assert "Ship SKU-" in project.round_trip().out
     assert len(project.draws("serving")) == len(project.site.requests) == 3
     assert {"clock", "id", "rng", "order"} <= {draw.source for draw in project.draws() if draw.at.startswith("shop.py")}
-    assert sum(bool(draw.notes.get("call_id")) for draw in project.draws()) == 4 + (agent == "smolagents")
+    assert sum(bool(draw.notes.call_id) for draw in project.draws()) == 4 + (agent == "smolagents")
 
 
 def climb(project, inputs, runs):

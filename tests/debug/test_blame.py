@@ -8,7 +8,7 @@ import pytest
 
 import arcops
 from arcops.debug.results import Place
-from arcops.debug.search import Outcome, Search
+from arcops.debug.search import Search, Tested
 from tests.debug.planted import DRAWS, Planted
 from tests.debug.support import TAPES, chat, cut_short, prompt_of, sites
 from tests.support.mock_endpoint import calls
@@ -56,7 +56,7 @@ def test_the_search_claims_minimal_only_for_a_set_that_is():
     mixtures = [frozenset(part) for size in (1, 2) for part in itertools.combinations(everything, size)]
     for outcomes in itertools.product((True, False, None), repeat=len(mixtures)):
         truth = dict(zip(mixtures, outcomes, strict=True)) | {everything: True, frozenset(): False}
-        search = Search(places, everything, lambda taken, truth=truth: Outcome(truth[taken]))
+        search = Search(places, everything, lambda taken, truth=truth: Tested(truth[taken]))
         search.run()
         assert truth[search.best]
         assert search.minimal == all(truth[part] is False for part in truth if part < search.best)

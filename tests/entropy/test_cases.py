@@ -130,7 +130,7 @@ def test_a_key_reaches_no_file_or_message_and_replay_works_with_another(tape, tm
 
 
 def first_error(tape):
-    return decode_exception(reader.read_tape(tape).draws[0].outcome["error"])
+    return decode_exception(reader.read_tape(tape).draws[0].outcome.error)
 
 
 def test_a_closed_clock_leaves_async_sleeps_timeouts_and_polling_working(tape):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from arcops.ladder.tally import Tally, agreement_of
+from arcops.traces.agreement import OverInputs, agreement_of
 
 TRIALS = 400
 
@@ -21,7 +21,7 @@ def share_covered(truth, tally_of):
 
 
 def tally(figures, low=0.0):
-    made = Tally(low)
+    made = OverInputs(low)
     for figure in figures:
         made.add(figure)
     return made

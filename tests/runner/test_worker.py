@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from arcops import ArcopsError
-from arcops.runner.pool import hash_seed_of
+from arcops.runner.jobs import hash_seed_of
 from arcops.runner.targets import Target
 from arcops.runner.worker import RunLost, Worker
 

@@ -1,53 +1,74 @@
-"""One request and its reply as a draw. Adapters call `send`, `receive`, `read` until it gives nothing, and `close`."""
+"""One request and its reply as a draw. Adapters call `send`, `receive`, `read` until it gives nothing, and `close`.
+
+A live reply passes through piece by piece, and the tape gets it all. An answered one is served from a tape, a reused
+reply or a stub. Either way, the call ids in a model's reply are drawn as they pass.
+"""
 
 import asyncio
-import json
+import re
+import zlib
 from collections import deque
+from typing import Any
 
 from arcops.capture import backoff
-from arcops.capture.http import requests
-from arcops.capture.http.live import Live, comes_whole
-from arcops.capture.http.messages import Head, Request, Wire, replaced, without
-from arcops.capture.http.supplied import Supplied
-from arcops.entropy import derived, lanes, model_calls
-from arcops.entropy.question import Supplier
-from arcops.entropy.session import Session
-from arcops.tape.values import to_text
+from arcops.capture.http import privacy
+from arcops.capture.http.messages import (
+    Head,
+    Request,
+    Transport,
+    header,
+    is_framed_stream,
+    is_stream,
+    replaced,
+    without,
+)
+from arcops.capture.http.requests import Asked
+from arcops.entropy import system
+from arcops.entropy.answerers import Answerer
+from arcops.entropy.session import Answer, Pending, Session
+from arcops.tape.format import CANCELLED, Ended, Outcome
+from arcops.tape.values import encode, plain, to_text
+from arcops.wire.base import is_transient
+from arcops.wire.call_ids import may_name_a_call
+from arcops.wire.framing import split_units, unit_event, with_event
+from arcops.wire.recorded import chunks_of, head_of, http_outcome
 
-_NAMES_A_CALL = (b'"tool_calls"', b'"tool_use"', b'"function_call"')
+# SDKs stop reading at these, so they never see the stream end.
+_LAST_EVENT = re.compile(rb'(data: ?\[DONE\]|"message_stop" ?\})\s*$')
 
 
 class Exchange:
-    def __init__(self, session: Session, request: Request, wire: Wire, *, is_async: bool = False) -> None:
+    def __init__(self, session: Session, request: Request, network: Transport, *, is_async: bool = False) -> None:
         is_async = is_async and asyncio._get_running_loop() is not None  # Under Trio, asyncio has nothing to offer.
-        self._session = session
-        self._asked = asked = requests.ask(session, request)
+        self._asked = asked = Asked(session, request)
         question = asked.question
-        backoff.forget(question.lane)
+        backoff.forget(question.within)
         if is_async:
-            question.notes["async"] = True
-        known = session.known(question)
-        if asked.is_telemetry and session.supplier.offline:
-            known = question.answered({"value": None})
-        self._source = Supplied(session, asked, known, is_async) if known else Live(session, asked, wire, is_async)
-        self.send, self.close = self._source.send, self._source.close
-        self._draw_call_ids = model_calls.CallIds(self._draw_call_id)
-        # Only then can an id change, and only then is the rest of a line waited for.
-        self._edits = (
-            session.closure.closed.has("id", f"{question.site}.call_id") or type(session.supplier) is not Supplier
+            question.notes = question.notes._replace(is_async=True)
+        begun = session.begin(question)
+        if asked.is_telemetry and session.offline:
+            begun = Answer(session, question, question.answered(Outcome()), Answerer())
+        self._source = (
+            _Answered(begun, asked, is_async)
+            if isinstance(begun, Answer)
+            else _Live(session, begun, asked, network, is_async)
         )
-        self._in_events = False
-        self._line = bytearray()
+        self.send, self.close = self._source.send, self._source.close
+        # Only then can an id change, and only then is the rest of an event waited for.
+        self._edits = session.steered or session.closing("id", f"{question.site}.call_id") is not None
+        self._in_events = self._framed = False
+        self._unfinished = bytearray()
         self._held: list[bytes] = []
         self._passed: deque[bytes] = deque()
         self._error: Exception | None = None
 
     async def receive(self) -> Head:
         head = await self._source.receive()
-        if not self._asked.is_model or head.status >= 300:
+        if self._asked.route is None or head.status >= 300:
             return head
-        if not comes_whole(self._asked, head):
+        if not _comes_whole(self._asked, head):
             self._in_events = True
+            self._framed = is_framed_stream(head) or "frames" in (self._asked.route.framing or "")
             return head._replace(headers=without(head.headers, "content-length")) if self._edits else head
         body = b"".join(self._source.ready)
         if (edited := self._with_drawn_ids(body)) == body:
@@ -61,7 +82,7 @@ class Exchange:
         while not self._passed:
             if self._error is not None:
                 raise self._error
-            if self._held and isinstance(self._source, Supplied) and self._source.runs_out:
+            if self._held and isinstance(self._source, _Answered) and self._source.runs_out:
                 self._release()
                 break
             try:
@@ -77,17 +98,16 @@ class Exchange:
         if not chunk:
             self._release()
             return
-        self._line += chunk
+        self._unfinished += chunk
         (self._held if self._edits else self._passed).append(chunk)
-        if b"\n" not in chunk:
+        if not self._framed and b"\n" not in chunk:
             return
-        *lines, rest = bytes(self._line).split(b"\n")
-        self._line = bytearray(rest)
-        edited = [b"data:" + self._with_drawn_ids(line[5:]) if line.startswith(b"data:") else line for line in lines]
-        if edited != lines:
-            self._passed.append(b"\n".join([*edited, b""]))
+        units, rest = split_units(bytes(self._unfinished), framed=self._framed)
+        self._unfinished = bytearray(rest)
+        if (edited := list(map(self._with_drawn_ids, units))) != units:
+            self._passed.append(b"".join(edited))
             self._held = [rest] if rest else []
-        elif self._held:
+        elif self._held and units:
             self._pass_all_but(len(rest))
 
     def _pass_all_but(self, unfinished: int) -> None:
@@ -100,24 +120,214 @@ class Exchange:
         self._passed += self._held
         self._held = []
 
-    def _draw_call_id(self, original: str) -> str:
-        session, call = self._session, self._asked.question
-        with lanes.Entered(call.lane):
-            question = session.ask("id", f"{call.site}.call_id", call_id=True)
-        question.at = call.at
-        if not question.closed:
-            return session.draw(question, lambda: original)
-        identity = derived.derived_id(session.closure, session.input_text, question.key)
-        return session.draw(question, lambda: model_calls.shaped_like(original, identity))
+    def _with_drawn_ids(self, unit: bytes) -> bytes:
+        if self._asked.model_call is None or not may_name_a_call(unit):
+            return unit
+        event = unit_event(unit)
+        edited = self._asked.model_call.with_drawn_ids(event)
+        return unit if edited is event else with_event(unit, edited)
 
-    def _with_drawn_ids(self, text: bytes) -> bytes:
-        if not any(name in text for name in _NAMES_A_CALL):
-            return text
+
+def _comes_whole(asked: Asked, head: Head) -> bool:
+    """Whether the body is read with the head. Nothing can use half of a model's JSON, or half of its refusal."""
+    if asked.method == "HEAD" or head.status in (204, 304) or header(head.headers, "content-length") == "0":
+        return True
+    return asked.route is not None and (head.status >= 400 or not (asked.route.framing or is_stream(head)))
+
+
+class _Live:
+    def __init__(self, session: Session, pending: Pending, asked: Asked, network: Transport, is_async: bool) -> None:
+        self._pending, self._asked, self._network, self._is_async = pending, asked, network, is_async
+        self._reuses = session.reuses
+        self.ready: deque[bytes] = deque()
+        self._begin(Head(0, "", []))
+
+    def _begin(self, head: Head) -> None:
+        self._ending: Ended | None = None
+        self._error: Exception | None = None
+        length = header(head.headers, "content-length")
+        self._bytes_left = int(length) if length.isdecimal() else -1
+        self._inflate = None
+        if self._asked.route and header(head.headers, "content-encoding").lower() in ("gzip", "deflate"):
+            self._inflate = zlib.decompressobj(privacy.ANY_ZLIB_HEADER).decompress
+            head = head._replace(headers=without(head.headers, "content-encoding", "content-length"))
+        self._head = head
+        self.ready.clear()
+
+    async def send(self) -> None:
+        question = self._asked.question
+        while True:
+            try:
+                with self._pending.attempt():
+                    return await self._network.send(self._asked.to_send())
+            except Exception as error:
+                question.notes = question.notes._replace(unsent=True)
+                if self._pending.ends_with(Outcome.raised(error)):
+                    raise
+                question.notes = question.notes._replace(unsent=False)
+            await self._pause()
+
+    async def receive(self) -> Head:
         try:
-            reply = json.loads(text)
-        except (ValueError, RecursionError):
-            return text
-        if (edited := self._draw_call_ids(reply)) is reply:
-            return text
-        start, end = len(text) - len(text.lstrip()), len(text.rstrip())
-        return text[:start] + to_text(edited).encode() + text[end:]
+            while not await self._received():
+                await self._pause()
+                await self.send()
+        except asyncio.CancelledError:
+            self._pending.end(CANCELLED)
+            await self._close_network()
+            raise
+        return self._head
+
+    async def _received(self) -> bool:
+        """False if another attempt is called for."""
+        try:
+            with self._pending.inside():
+                self._begin(await self._network.receive())
+        except Exception as error:
+            if self._pending.ends_with(Outcome.raised(error)):
+                raise
+            return False
+        self._pending.hold_open(self._kept)
+        if not ((self._reuses and is_transient(self._head.status)) or _comes_whole(self._asked, self._head)):
+            if self._asked.question.retreat is not None:
+                self._asked.question.retreat(None)
+            return True
+        while self._ending is None:
+            await self._pull()
+        await self._close_network()
+        return self._pending.ends_with(self._pending.streamed(self._ending, self._error))
+
+    async def read(self) -> bytes:
+        try:
+            while not self.ready and self._ending is None:
+                await self._pull()
+        except asyncio.CancelledError:
+            self._end("cancelled")
+            raise
+        if self._ending is not None:
+            self._end(self._ending)
+        if self.ready:
+            return self.ready.popleft()
+        if self._error is not None:
+            raise self._error
+        return b""
+
+    async def _pull(self) -> None:
+        try:
+            with self._pending.inside():
+                chunk = await self._network.read()
+                self._bytes_left -= len(chunk)
+                if content := self._inflate(chunk) if self._inflate else chunk:
+                    self._pending.chunk(content)
+                    self.ready.append(content)
+                # A client that has counted the bytes will not ask again.
+                if not chunk or (self._bytes_left == 0 and not await self._network.read()):
+                    self._ending = "done"
+        except Exception as error:
+            self._ending, self._error = "error", error
+
+    async def close(self) -> None:
+        self._end("abandoned")
+        await self._close_network()
+
+    async def _close_network(self) -> None:
+        with self._pending.inside():
+            await self._network.close()
+
+    def _end(self, ending: Ended) -> None:
+        if not self._pending.ended:
+            if (
+                ending == "abandoned"
+                and self._asked.route
+                and _LAST_EVENT.search(b"".join(self._pending.chunks[-8:])[-64:])
+            ):
+                ending = "done"
+            self._ending = self._ending or ending
+            self._pending.end(self._pending.streamed(self._ending, self._error))
+
+    def _kept(self, chunks: list[bytes]) -> list[Any]:
+        head = self._head
+        headers = privacy.kept_headers(head.headers, self._asked.route is not None)
+        return [
+            {"status": head.status, "reason": head.reason, "headers": headers},
+            *map(encode, privacy.kept_chunks(head, chunks)),
+        ]
+
+    async def _pause(self) -> None:
+        if self._is_async:
+            await asyncio.sleep(self._pending.delay_s)
+        else:
+            system.pause(self._pending.delay_s)
+
+
+class _Answered:
+    def __init__(self, answer: Answer, asked: Asked, is_async: bool) -> None:
+        self._answer, self._asked, self._is_async = answer, asked, is_async
+        if answer.outcome.chunks is None and answer.outcome.ended == "done":
+            # A stub or a fork gives a bare value, which becomes the JSON body of a success.
+            value = plain(answer.outcome.value)
+            answer.outcome = http_outcome(to_text({} if value is None else value).encode(), "application/json")
+        self._outcome = answer.outcome
+        self.ready: deque[bytes] = deque(chunks_of(self._outcome))
+        self._had_turn = False
+        answer.hold_open()
+
+    async def send(self) -> None:
+        if self._answer.notes.unsent:
+            await self._end()
+
+    async def receive(self) -> Head:
+        if self._is_async:
+            await asyncio.sleep(0)  # The live call let other tasks run.
+        if self._outcome.chunks is None:
+            await self._end()
+        stored = head_of(self._outcome)
+        head = Head(stored["status"], stored["reason"], [line.partition(": ")[::2] for line in stored["headers"]])
+        if self.ready and self._outcome.ended == "done":  # Redaction may have changed the length.
+            head = head._replace(headers=replaced(head.headers, "content-length", sum(map(len, self.ready))))
+        if is_transient(head.status):
+            backoff.expect(self._asked.question.within)
+        if _comes_whole(self._asked, head) or (not self.ready and self._outcome.ended == "done"):
+            await self._take_turn()
+        return head
+
+    async def read(self) -> bytes:
+        if not self.ready:
+            await self._end()
+            return b""
+        if len(self.ready) == 1 and self._outcome.ended == "done":
+            await self._take_turn()  # Now, since the reader may not come back for the end.
+        elif self._is_async:
+            await asyncio.sleep(0)
+        return self.ready.popleft()
+
+    @property
+    def runs_out(self) -> bool:
+        """Whether the next read would go past the point where the recorded run stopped."""
+        return not self.ready and self._outcome.ended in ("abandoned", "cancelled")
+
+    async def close(self) -> None:
+        self._answer.record()
+
+    async def _take_turn(self) -> None:
+        if self._had_turn:
+            return
+        self._had_turn = True
+        if self._is_async:
+            await self._answer.await_turn()
+        else:
+            self._answer.take_turn()
+        self._answer.record()
+
+    async def _end(self) -> None:
+        try:
+            if self._outcome.ended == "cancelled" and self._is_async:
+                await self._answer.await_cancellation()
+            if self._outcome.ended in ("abandoned", "cancelled"):
+                self._answer.mismatch("The reply at {} was left unfinished when recorded, but this run read further.")
+            await self._take_turn()
+        finally:
+            self._answer.record()
+        if self._outcome.error is not None:
+            backoff.expect(self._asked.question.within)
+            self._answer.result()

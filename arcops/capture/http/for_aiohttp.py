@@ -39,7 +39,7 @@ async def _middleware(aiohttp: Any, reader: type, client: Any, inflates: bool, r
         return await handler(request)
     body = await request.body.as_bytes() if request.body != b"" else b""
     asked = Request(request.method, str(request.url), list(request.headers.items()), body)
-    exchange = Exchange(session, asked, _Wire(request, body, handler, inflates), is_async=True)
+    exchange = Exchange(session, asked, _Transport(request, body, handler, inflates), is_async=True)
     await exchange.send()
     head = await exchange.receive()
     response = _empty_response(request, client)
@@ -67,7 +67,7 @@ def _empty_response(request: Any, client: Any) -> Any:
     return request.response_class(request.method, request.original_url, **options)
 
 
-class _Wire:
+class _Transport:
     def __init__(self, request: Any, body: bytes, handler: _Handler, inflates: bool) -> None:
         self._request, self._body, self._handler, self._inflates = request, body, handler, inflates
         self._live: Any = None
@@ -75,8 +75,10 @@ class _Wire:
     async def send(self, request: Request) -> None:
         if request.body != self._body:
             await self._request.update_body(request.body)
-        if encodings := header(request.headers, "accept-encoding"):
-            self._request.headers["Accept-Encoding"] = encodings
+            self._body = request.body
+        for name, value in request.headers:
+            if name.lower() in ("accept-encoding", "authorization") or name.lower().startswith("x-amz-"):
+                self._request.headers[name] = value
 
     async def receive(self) -> Head:
         self._live = await self._handler(self._request)

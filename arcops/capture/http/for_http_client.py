@@ -137,7 +137,9 @@ class _Capture:
     def begin(self, connection: Any) -> Exchange:
         assert self.request is not None
         body = (_unchunked(self._body) or b"") if _is_chunked(self.request) else bytes(self._body)
-        self.exchange = Exchange(self._session, self.request._replace(body=body), _Wire(connection, self._first_line))
+        self.exchange = Exchange(
+            self._session, self.request._replace(body=body), _Transport(connection, self._first_line)
+        )
         finish(self.exchange.send())
         connection.sock = connection.sock or _NoSocket()
         return self.exchange
@@ -167,7 +169,7 @@ def _opening(first_line: bytes, message: Request | Head) -> bytes:
     return b"%s\r\n%s\r\n" % (first_line, lines.encode("latin-1"))
 
 
-class _Wire:
+class _Transport:
     def __init__(self, connection: Any, first_line: bytes) -> None:
         self._connection, self._first_line = connection, first_line
         self._live: Any = None

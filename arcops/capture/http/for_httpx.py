@@ -18,19 +18,19 @@ def install(httpx: Any) -> None:
     def handle_request(transport: Any, request: Any) -> Any:
         if (session := capturing()) is None or "upgrade" in request.headers:
             return handle(transport, request)
-        wire = _Wire(httpx, request, functools.partial(handle, transport))
-        exchange = Exchange(session, _request(request, request.read()), wire)
+        network = _Transport(httpx, request, functools.partial(handle, transport))
+        exchange = Exchange(session, _request(request, request.read()), network)
         finish(exchange.send())
-        return wire.response(finish(exchange.receive()), body_class(exchange))
+        return network.response(finish(exchange.receive()), body_class(exchange))
 
     @functools.wraps(handle_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
         if (session := capturing()) is None or "upgrade" in request.headers:
             return await handle_async(transport, request)
-        wire = _AsyncWire(httpx, request, functools.partial(handle_async, transport))
-        exchange = Exchange(session, _request(request, await request.aread()), wire, is_async=True)
+        network = _AsyncTransport(httpx, request, functools.partial(handle_async, transport))
+        exchange = Exchange(session, _request(request, await request.aread()), network, is_async=True)
         await exchange.send()
-        return wire.response(await exchange.receive(), async_body_class(exchange))
+        return network.response(await exchange.receive(), async_body_class(exchange))
 
     httpx.HTTPTransport.handle_request = handle_request
     httpx.AsyncHTTPTransport.handle_async_request = handle_async_request
@@ -48,7 +48,7 @@ def _encoded(headers: Headers) -> list[tuple[bytes, bytes]]:
     return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
 
 
-class _Wire:
+class _Transport:
     def __init__(self, httpx: Any, request: Any, handle: Callable[[Any], Any]) -> None:
         self._httpx, self._request, self._handle = httpx, request, handle
         self._live: Any = None
@@ -83,7 +83,7 @@ class _Wire:
         return self._httpx.Response(head.status, headers=_encoded(head.headers), stream=body, extensions=extensions)
 
 
-class _AsyncWire(_Wire):
+class _AsyncTransport(_Transport):
     async def receive(self) -> Head:
         self._live = await self._handle(self._request)
         self._chunks = aiter(self._live.stream)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from arcops.tape.values import encode, to_text
 
-_HISTORY_KEYS = ("messages", "input")
+_HISTORY_KEYS = ("messages", "input", "contents")
 _RESUMED = '{"":[0'  # Stands for everything up to the end of the last known message.
 _KEY = re.compile(r'\s*[{,]\s*"((?:[^"\\]|\\.)*)"\s*:\s*')
 _skip_value = json.JSONDecoder().raw_decode

@@ -21,7 +21,7 @@ class Head(NamedTuple):
     headers: Headers
 
 
-class Wire(Protocol):
+class Transport(Protocol):
     """A client's own way to the network. That of a sync client never suspends."""
 
     async def send(self, request: Request) -> None:
@@ -58,5 +58,10 @@ def replaced(headers: Headers, name: str, value: object) -> Headers:
     return [(each, str(value) if each.lower() == name else old) for each, old in headers]
 
 
-def is_event_stream(head: Head) -> bool:
-    return "event-stream" in header(head.headers, "content-type")
+def is_stream(head: Head) -> bool:
+    """Whether the body is a series of events."""
+    return any(kind in header(head.headers, "content-type") for kind in ("event-stream", "eventstream", "ndjson"))
+
+
+def is_framed_stream(head: Head) -> bool:
+    return "amazon.eventstream" in header(head.headers, "content-type")

@@ -1,13 +1,13 @@
 """Keeping keys in HTTP traffic off the tape: in headers, in compressed bodies, and split between chunks or events."""
 
-import json
 import re
 import zlib
 
 from arcops.capture import gaps
-from arcops.capture.http.messages import Head, Headers, header, is_event_stream
+from arcops.capture.http.messages import Head, Headers, header, is_stream
 from arcops.tape.redaction import REDACTED, redact_across, redact_pieces, register_credential, register_secret
-from arcops.tape.values import to_text
+from arcops.tape.values import redacted
+from arcops.wire.framing import is_framed, split_units, unit_event, with_event
 
 ANY_ZLIB_HEADER = 47
 
@@ -15,10 +15,9 @@ _CREDENTIAL = re.compile(
     r"auth(?!enticate|ority)|cookie|(?<!idempotency)[-_]key$|apikey|token$|secret|password|signature"
 )
 # A provider's other headers name the account, and nothing needs them.
-_KEPT_OF_A_MODEL = re.compile(r"content-|transfer-|location|retry|request-id|ratelimit|cache|^date$")
+_KEPT_OF_A_MODEL = re.compile(r"content-|transfer-|location|retry|request-id|ratelimit|cache|^date$|^x-amzn-")
 _WORD_LENGTH_MAX = 15  # Placeholders such as "whatever" are also words in prompts.
 _INFLATED_BYTES_MAX = 256 * 2**20
-_DATA_LINE = re.compile(rb"^(data: ?)(\{[^\r\n]*)", re.MULTILINE)
 
 
 def learn_secrets(headers: Headers) -> None:
@@ -48,7 +47,7 @@ def kept_chunks(head: Head, chunks: list[bytes]) -> list[bytes]:
         return _redact_compressed(chunks, encoding)
     if encoding not in ("", "identity"):
         gaps.note(f"a reply compressed with {encoding:.20}, which could not be searched for keys")
-    return _redact_plain(chunks) if is_event_stream(head) else redact_pieces(chunks)
+    return _redact_events(chunks) if is_stream(head) else redact_pieces(chunks)
 
 
 def _redact_compressed(chunks: list[bytes], encoding: str) -> list[bytes]:
@@ -57,31 +56,28 @@ def _redact_compressed(chunks: list[bytes], encoding: str) -> list[bytes]:
             content = zlib.decompressobj(window).decompress(b"".join(chunks), _INFLATED_BYTES_MAX)
         except zlib.error:
             continue
-        if (cleaned := b"".join(_redact_plain([content]))) == content:
+        if (cleaned := b"".join(_redact_events([content]))) == content:
             return chunks
         return [zlib.compress(cleaned, wbits=zlib.MAX_WBITS + 16 * (encoding != "deflate"))]
     return redact_pieces(chunks)
 
 
-def _redact_plain(chunks: list[bytes]) -> list[bytes]:
-    """A model that repeats a key sends it a few letters to an event."""
-    chunks = redact_pieces(chunks)
-    whole = b"".join(chunks)
-    lines = [line[2] for line in _DATA_LINE.finditer(whole)]
-    events, originals = [_event(line) for line in lines], [_event(line) for line in lines]
+def _redact_events(chunks: list[bytes]) -> list[bytes]:
+    """A model that repeats a key sends it a few letters to an event. A frame has to be rebuilt round any change."""
+    framed = is_framed(b"".join(chunks[:12]))
+    chunks = chunks if framed else redact_pieces(chunks)
+    units, rest = split_units(b"".join(chunks), framed=framed)
+    originals = list(map(unit_event, units))
+    events = (
+        [redacted(event) if isinstance(event, dict) else event for event in map(unit_event, units)]
+        if framed
+        else list(map(unit_event, units))
+    )
     redact_across(events)
     if events == originals:
         return chunks
-    cleaned = iter(
-        line if event == original else to_text(event).encode()
-        for line, event, original in zip(lines, events, originals, strict=True)
-    )
-    whole = _DATA_LINE.sub(lambda line: line[1] + next(cleaned), whole)
-    return [piece for piece in re.split(rb"(?<=\n\n)", whole) if piece]
-
-
-def _event(line: bytes) -> object:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
+    changes = zip(units, events, originals, strict=True)
+    return [
+        *(unit if event == original else with_event(unit, event) for unit, event, original in changes),
+        *filter(None, [rest]),
+    ]

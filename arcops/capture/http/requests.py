@@ -3,29 +3,36 @@
 import hashlib
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from arcops.capture.http import privacy
-from arcops.capture.http.history import HistoryReader
+from arcops.capture.http import privacy, signing
+from arcops.capture.http.history import Body, HistoryReader
 from arcops.capture.http.messages import Request, header, replaced
 from arcops.capture.ownership import OWN_CODE
-from arcops.entropy import lanes, model_calls
+from arcops.entropy import scopes
+from arcops.entropy.model_calls import ModelCall
 from arcops.entropy.question import Question
 from arcops.entropy.session import JsonText, Session
 from arcops.guidelines.store import guidelines_in
+from arcops.tape.format import Notes
 from arcops.tape.redaction import REDACTED
 from arcops.tape.values import encode, to_text
+from arcops.wire.formats import ANTHROPIC, CHAT, ONLY_READS, RESPONSES, Route, recognise
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-_POSTS_THAT_ONLY_READ = ("/embeddings", "/count_tokens", "/moderations", "/rerank", "/completions", "/tokenize")
 _MATCHED_HEADERS = ("range", "anthropic-beta", "openai-beta")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Exporters batch by the clock on threads of their own, so no two runs send the same.
 _TELEMETRY = re.compile(
-    r"/v1/(traces(/ingest)?|metrics|logs)$|/api/\d+/envelope/$|/api/public/ingestion$|/runs/(multipart|batch)$"
-    r"|^[^/]*\b(smith\.langchain|posthog)\.com/(info|batch/?|capture/?)$"
+    r"/v1/traces/ingest$|/api/\d+/envelope/$|/api/public/ingestion$"
+    r"|^[^/]*\b(smith\.langchain|posthog)\.com/(info|batch/?|capture/?|runs/(multipart|batch))$"
 )
+# A user's own service may have these paths too, so the request has to look like an exporter's as well.
+_MAYBE_TELEMETRY = re.compile(r"/v1/(traces|metrics|logs)$|/runs/(multipart|batch)$")
+_EXPORTER = re.compile(r"otel|otlp|opentelemetry|langsmith|logfire|x-protobuf", re.IGNORECASE)
+_OTLP_JSON = re.compile(rb'\s*\{\s*"resource_?(spans|metrics|logs)"', re.IGNORECASE)
+_PATHS_V1 = {"/chat/completions": CHAT, "/responses": RESPONSES, "/messages": ANTHROPIC}
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _ENCODED_REDACTION = re.compile("%5Bredacted%5D", re.IGNORECASE)
 _TEXT_BYTES_MAX = 2**20
@@ -33,62 +40,103 @@ _TEXT_BYTES_MAX = 2**20
 _history = HistoryReader()
 
 
-class Asked(NamedTuple):
-    question: Question
-    request: Request  # As it is to be sent.
-    is_model: bool = False
-    wants_stream: bool = False
-    is_telemetry: bool = False
+class Asked:
+    """`route` and `model_call` are None unless this is a model call."""
 
+    def __init__(self, session: Session, request: Request) -> None:
+        privacy.learn_secrets(request.headers)
+        self.method = request.method
+        self.route: Route | None = None
+        self.model_call: ModelCall | None = None
+        self._session, self._original, self._sign = session, request, signing.signer_of(request)
+        self._locked = "its request is signed" if signing.is_signed(request) and self._sign is None else ""
+        self._request = request if signing.is_signed(request) else _with_readable_encodings(request)
+        self.is_telemetry = _is_telemetry(request, session.settings.tape_version)
+        if self.is_telemetry:
+            with scopes.Entered(session.scope().in_call("telemetry")):
+                self.question = session.ask("reply", "http.telemetry")
+            return
+        body = _history.read(request.body) if request.method == "POST" and _is_json_object(request.body) else None
+        route = self.route = body and recognise(request.url, body.fields)
+        if body and session.settings.tape_version == 1:
+            self.route = _route_in_version_1(request.url, body.fields)
+        if body and self.route:
+            self._ask_model(self.route, body)
+            return
+        url = urlsplit(request.url)
+        reads = request.method in _SAFE_METHODS or (request.method == "POST" and (route or ONLY_READS.search(url.path)))
+        notes = Notes(http=True, writes=not reads, wire=route.wire.name if route else "")
+        site = f"http.{'localhost' if url.hostname in _LOOPBACK else url.hostname}"
+        self.question = self._ask("reply", site, body.text if body else _body_text(request), notes)
 
-def ask(session: Session, request: Request) -> Asked:
-    privacy.learn_secrets(request.headers)
-    request = _with_readable_encodings(request)
-    url = urlsplit(request.url)
-    if (request.method != "GET" or url.path == "/info") and _TELEMETRY.search(url.netloc + url.path):
-        with lanes.Entered(session.lane().within("telemetry")):
-            return Asked(session.ask("reply", "http.telemetry"), request, is_telemetry=True)
-    api = (
-        next(
-            (
-                api
-                for end, api in {
-                    "/chat/completions": "chat",
-                    "/responses": "responses",
-                    "/messages": "anthropic",
-                }.items()
-                if url.path.rstrip("/").endswith(end) and "/threads/" not in url.path
-            ),
-            None,
+    def _ask_model(self, route: Route, body: Body) -> None:
+        session = self._session
+        if session.settings.guidelines and not self._locked:
+            fields = json.loads(self._request.body)
+            rules = guidelines_in(session.settings.guidelines)
+            if (guided := rules.inject_request(fields, api=route.wire.name)) != fields:
+                self._request = _with_body(self._request, guided)
+                body = _history.read(self._request.body) or body
+        self.question = self._ask("serving", f"http.{route.api}", body.text, Notes(http=True, wire=route.wire.name))
+        self.model_call = ModelCall(
+            session,
+            self.question,
+            route.wire,
+            body.fields,
+            closed=session.closing("sampling", self.question.site),
+            ask_id=self._ask_id,
+            endpoint=self._request.url.partition("?")[0],
+            locked=self._locked,
         )
-        if request.method == "POST"
-        else None
-    )
-    if api and session.closure.guidelines:
-        request = _with_guidelines(session, request, api)
-    body = _history.read(request.body) if api else None
-    if api and body and ("model" in body.fields or (api == "chat" and "messages" in body.fields)):
-        question = _question(session, "serving", f"http.{api}", request, body.text)
-        if session.closure.closed.has("sampling", question.site):
-            request = _with_closed_sampling(session, question, request, api)
-        return Asked(question, request, is_model=True, wants_stream=body.fields.get("stream") is True)
-    site = "localhost" if url.hostname in _LOOPBACK else url.hostname
-    question = _question(session, "reply", f"http.{site}", request, _body_text(request))
-    if request.method not in _SAFE_METHODS and not (
-        request.method == "POST" and url.path.endswith(_POSTS_THAT_ONLY_READ)
-    ):
-        question.notes["writes"] = True
-    return Asked(question, request)
+
+    def _ask(self, source: str, site: str, body: str | None, notes: Notes) -> Question:
+        request = self._request
+        fields: dict[str, Any] = {"method": request.method, "url": _matched_url(request.url)}
+        if matched := {name: value for name in _MATCHED_HEADERS if (value := header(request.headers, name))}:
+            fields["headers"] = matched
+        text = to_text(fields) if body is None else f'{to_text(fields)[:-1]},"body":{body}}}'
+        question = self._session.ask(source, site, JsonText(text), notes)
+        question.at = OWN_CODE.place() or ""
+        return question
+
+    def _ask_id(self) -> Question:
+        with scopes.Entered(self.question.within):
+            question = self._session.ask("id", f"{self.question.site}.call_id", None, Notes(call_id=True))
+        question.at = self.question.at
+        return question
+
+    def to_send(self) -> Request:
+        """For the next attempt. A request that needs no edit keeps its exact bytes."""
+        request = self._request
+        if self.model_call is not None and self.model_call.edits:
+            fields = json.loads(request.body)
+            if (edited := self.model_call.as_sent(fields)) is not fields:
+                request = _with_body(request, edited)
+        return self._sign(request) if self._sign is not None and request is not self._original else request
 
 
-def _question(session: Session, source: str, site: str, request: Request, body: str | None) -> Question:
-    fields: dict[str, Any] = {"method": request.method, "url": _matched_url(request.url)}
-    if matched := {name: value for name in _MATCHED_HEADERS if (value := header(request.headers, name))}:
-        fields["headers"] = matched
-    text = to_text(fields) if body is None else f'{to_text(fields)[:-1]},"body":{body}}}'
-    question = session.ask(source, site, JsonText(text), http=True)
-    question.at = OWN_CODE.place() or ""
-    return question
+def _is_json_object(body: bytes) -> bool:
+    return body[:64].lstrip().startswith(b"{")
+
+
+def _is_telemetry(request: Request, tape_version: int) -> bool:
+    url = urlsplit(request.url)
+    if request.method == "GET" and url.path != "/info":
+        return False
+    if _MAYBE_TELEMETRY.search(url.path):
+        marks = header(request.headers, "user-agent") + header(request.headers, "content-type")
+        if tape_version == 1 or _EXPORTER.search(marks) or _OTLP_JSON.match(request.body):
+            return True
+    return _TELEMETRY.search(url.netloc + url.path) is not None
+
+
+def _route_in_version_1(url: str, fields: dict[str, Any]) -> Route | None:
+    """Those tapes knew a model call by the end of its path, in three formats."""
+    path = urlsplit(url).path.rstrip("/")
+    wire = next((wire for ending, wire in _PATHS_V1.items() if path.endswith(ending)), None)
+    if wire is None or "/threads/" in path or not ("model" in fields or (wire is CHAT and "messages" in fields)):
+        return None
+    return Route(wire, wire.name, wire.framing if wire.streams(path, fields) else None, None)
 
 
 def _matched_url(url: str) -> str:
@@ -123,25 +171,6 @@ def _with_readable_encodings(request: Request) -> Request:
     if len(readable) == len(offered):
         return request
     return request._replace(headers=replaced(request.headers, "accept-encoding", ", ".join(readable) or "identity"))
-
-
-def _with_closed_sampling(session: Session, question: Question, request: Request, api: str) -> Request:
-    fields = json.loads(request.body)
-    sent = question.notes["sent"] = model_calls.closed_sampling(session.closure, fields)
-    if api != "chat":
-        sent.pop("seed", None)
-    return _with_body(request, fields | sent)
-
-
-def _with_guidelines(session: Session, request: Request, api: str) -> Request:
-    try:
-        fields = json.loads(request.body)
-    except (ValueError, RecursionError):
-        return request
-    if not isinstance(fields, dict) or not (api == "chat" or "model" in fields):
-        return request
-    guided = guidelines_in(session.closure.guidelines).inject_request(fields, api=api)
-    return request if guided == fields else _with_body(request, guided)
 
 
 def _with_body(request: Request, fields: dict[str, Any]) -> Request:

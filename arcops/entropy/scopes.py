@@ -1,8 +1,8 @@
-"""A lane is one thread of control in a run: the run itself, or a task, pool job or thread that it started.
+"""A scope is one thread of control in a run: the run itself, or a task, pool job or thread that it started.
 
-Draws are counted by lane, so concurrent work cannot race for a counter. A lane is named by its parent, its function
+Draws are counted by scope, so concurrent work cannot race for a counter. A scope is named by its parent, its function
 and how many of that name the parent started before it, none of which depends on timing. To see work being started,
-three standard-library methods are wrapped while a run is active. Outside a run's own lanes they do nothing new.
+three standard-library methods are wrapped while a run is active. Outside a run's own scopes they do nothing new.
 """
 
 import asyncio
@@ -18,80 +18,82 @@ from datetime import timedelta
 from typing import Any
 
 AUTOMATIC = "~"  # Starts each part of a scope that arcops named, as against the user.
-_LANE_ATTRIBUTE = "_arcops_lane"
+_SCOPE_ATTRIBUTE = "_arcops_scope"
 
 
 @dataclass(eq=False, slots=True)
-class Lane:
+class Scope:
     owner: Any  # The session, which imports this module.
     path: str = ""
     position: tuple[int, ...] = ()
     elapsed: timedelta = timedelta()  # On the closed clock.
     inside: bool = False  # Within a live call, whose draws belong to that call.
-    job: "Lane | None" = None
+    job: "Scope | None" = None
     ticks: int = 0
     draws: int = 0
     started: Counter[str] = field(default_factory=Counter)
+    reads_since_sleep: dict[str, int] = field(default_factory=dict)  # Of the closed clock, by site.
+    slept_s: float = 0.0  # Truly, though the clock is closed.
 
     def next_position(self) -> tuple[int, ...]:
         self.ticks += 1
         return (*self.position, self.ticks)
 
-    def spawn(self, name: str) -> "Lane":
+    def spawn(self, name: str) -> "Scope":
         path = f"{self.path}/{AUTOMATIC}{name}#{self.started[name]}"
         self.started[name] += 1
-        return Lane(self.owner, path, self.next_position(), self.elapsed, self.inside, self.job)
+        return Scope(self.owner, path, self.next_position(), self.elapsed, self.inside, self.job)
 
-    def within(self, call: str) -> "Lane":
-        return Lane(self.owner, f"{self.path}/{AUTOMATIC}{call}", self.position, self.elapsed, True, self.job)
+    def in_call(self, call: str) -> "Scope":
+        return Scope(self.owner, f"{self.path}/{AUTOMATIC}{call}", self.position, self.elapsed, True, self.job)
 
     def join(self, finished: object) -> None:
-        """Having waited for a future, this lane's closed clock is at least as late as that future's."""
-        if child := lane_of(finished):
+        """Having waited for a future, this scope's closed clock is at least as late as that future's."""
+        if child := scope_of(finished):
             self.elapsed = max(self.elapsed, child.elapsed)
 
 
 class _Thread(threading.local):
-    job: Lane | None = None
+    job: Scope | None = None
     starting_workers = False
 
 
-_context: contextvars.ContextVar[Lane | None] = contextvars.ContextVar("arcops_lane", default=None)
+_context: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("arcops_lane", default=None)
 _thread = _Thread()
-process_lane: Lane | None = None  # Set when one run spans the whole process, so that every thread is in it.
+process_scope: Scope | None = None  # Set when one run spans the whole process, so that every thread is in it.
 
 
-def current() -> Lane | None:
-    lane, job = _context.get(), _thread.job
-    # Frameworks run each pool job in a copy of the submitter's context, which would hide the job's own lane.
-    if job is not None and (lane is None or (lane.job is not job and lane.owner is job.owner)):
+def current() -> Scope | None:
+    scope, job = _context.get(), _thread.job
+    # Frameworks run each pool job in a copy of the submitter's context, which would hide the job's own scope.
+    if job is not None and (scope is None or (scope.job is not job and scope.owner is job.owner)):
         return job
-    return lane or process_lane
+    return scope or process_scope
 
 
-def lane_of(work: object) -> Lane | None:
-    """The lane of a task or a pool's future."""
-    return getattr(work, _LANE_ATTRIBUTE, None)
+def scope_of(work: object) -> Scope | None:
+    """The scope of a task or a pool's future."""
+    return getattr(work, _SCOPE_ATTRIBUTE, None)
 
 
 def leave() -> None:
     """Take a forked child out of its parent's run."""
-    global process_lane
-    process_lane = _thread.job = None
+    global process_scope
+    process_scope = _thread.job = None
     _context.set(None)
 
 
-def new_root(owner: object) -> Lane:
-    return Lane(owner, job=_thread.job)
+def new_root(owner: object) -> Scope:
+    return Scope(owner, job=_thread.job)
 
 
 class Entered:
-    """Makes `lane` current. A class, because a generator would add its frames to users' tracebacks."""
+    """Makes `scope` current. A class, because a generator would add its frames to users' tracebacks."""
 
     __slots__ = ("_lane", "_previous")
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, scope: Scope) -> None:
+        self._lane = scope
 
     def __enter__(self) -> None:
         self._previous = _context.get()
@@ -107,11 +109,11 @@ def _name(work: Any) -> str:
     return str(getattr(work, "__name__", type(work).__name__)).replace("/", "")
 
 
-def _run_job(lane: Lane, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    previous, lane.job = _thread.job, lane
-    _thread.job = lane
+def _run_job(scope: Scope, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    previous, scope.job = _thread.job, scope
+    _thread.job = scope
     try:
-        with Entered(lane):
+        with Entered(scope):
             return work(*args, **kwargs)
     finally:
         _thread.job = previous
@@ -120,46 +122,46 @@ def _run_job(lane: Lane, work: Callable[..., Any], /, *args: Any, **kwargs: Any)
 def _submit(original: Callable[..., Any], pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if (parent := current()) is None:
         return original(pool, work, *args, **kwargs)
-    lane = parent.spawn(_name(work))
+    scope = parent.spawn(_name(work))
     _thread.starting_workers = True
     try:
-        future = original(pool, _run_job, lane, work, *args, **kwargs)
+        future = original(pool, _run_job, scope, work, *args, **kwargs)
     finally:
         _thread.starting_workers = False
-    setattr(future, _LANE_ATTRIBUTE, lane)
+    setattr(future, _SCOPE_ATTRIBUTE, scope)
     return future
 
 
 def _start(original: Callable[..., Any], thread: Any) -> Any:
     if (parent := current()) is not None and not _thread.starting_workers and thread.ident is None:
         target = getattr(thread, "_target", None)
-        lane, run = parent.spawn(_name(target or thread)), thread.run
+        scope, run = parent.spawn(_name(target or thread)), thread.run
         # A subclass with no target is often a worker that serves many callers, each in the caller's own context.
-        thread.run = functools.partial(_run_job if target else _run_worker, lane, run)
+        thread.run = functools.partial(_run_job if target else _run_worker, scope, run)
     return original(thread)
 
 
-def _run_worker(lane: Lane, run: Callable[[], None]) -> None:
-    with Entered(lane):
+def _run_worker(scope: Scope, run: Callable[[], None]) -> None:
+    with Entered(scope):
         run()
 
 
 def _create_task(original: Callable[..., Any], loop: Any, coro: Any, **options: Any) -> Any:
     if (parent := current()) is None:
         return original(loop, coro, **options)
-    lane, given = parent.spawn(_name(coro)), options.get("context")
+    scope, given = parent.spawn(_name(coro)), options.get("context")
     context = contextvars.copy_context() if given is None else given
     try:
-        context.run(_context.set, lane)
-    except RuntimeError:  # The caller's own running context, so the task shares the caller's lane.
+        context.run(_context.set, scope)
+    except RuntimeError:  # The caller's own running context, so the task shares the caller's scope.
         return original(loop, coro, **options)
     task = original(loop, coro, **options | {"context": context})
-    setattr(task, _LANE_ATTRIBUTE, lane)
+    setattr(task, _SCOPE_ATTRIBUTE, scope)
     task.add_done_callback(functools.partial(_task_done, parent, parent.draws, given))
     return task
 
 
-def _task_done(parent: Lane, draws_before: int, given: contextvars.Context | None, task: object) -> None:
+def _task_done(parent: Scope, draws_before: int, given: contextvars.Context | None, task: object) -> None:
     # A parent that drew nothing meanwhile was waiting. For one that ran alongside, joining would depend on timing.
     if parent.draws == draws_before:
         parent.join(task)
@@ -187,8 +189,8 @@ def _wrap(original: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..
 
 
 @contextlib.contextmanager
-def following(lane: Lane) -> Iterator[None]:
-    """Enter `lane`, and give the work started in it lanes of its own."""
+def following(scope: Scope) -> Iterator[None]:
+    """Enter `scope`, and give the work started in it scopes of its own."""
     global _hook_users
     with _hook_lock:
         _hook_users += 1
@@ -197,7 +199,7 @@ def following(lane: Lane) -> Iterator[None]:
                 _installed[name] = _wrap(getattr(cls, name), hook)
                 setattr(cls, name, _installed[name])
     try:
-        with Entered(lane):
+        with Entered(scope):
             yield
     finally:
         with _hook_lock:

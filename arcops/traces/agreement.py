@@ -14,41 +14,49 @@ from arcops.entropy import system
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import t_upper_tail, task_interval
 from arcops.stats.significance import sign_flip_p
+from arcops.traces.equality import Unknown
 
 _REPEATS_TO_TEST = 4
 _ROUNDING = 1e-12
 
 
-class Measured(NamedTuple):
+class InputFigure(NamedTuple):
     """One input's figure, and by how much it would move if each repeat were left out."""
 
     value: float
     shifts: dict[int, float]
 
-    def minus(self, other: "Measured") -> "Measured":
+    def minus(self, other: "InputFigure") -> "InputFigure":
         shifts = {at: self.shifts.get(at, 0.0) - other.shifts.get(at, 0.0) for at in self.shifts | other.shifts}
-        return Measured(self.value - other.value, shifts)
+        return InputFigure(self.value - other.value, shifts)
+
+
+def _comparable(results: Mapping[int, Hashable | None]) -> Mapping[int, Hashable | None]:
+    """A run whose result is Unknown neither agrees nor differs. It is left out, and its trace says why."""
+    return {repeat: result for repeat, result in results.items() if not isinstance(result, Unknown)}
 
 
 def agreeing_pairs(results: Mapping[int, Hashable | None]) -> tuple[int, int]:
     """Of one input's runs, by repeat: the pairs that agree, and all pairs. None agrees with nothing."""
+    results = _comparable(results)
     sizes = Counter(result for result in results.values() if result is not None)
     return sum(math.comb(size, 2) for size in sizes.values()), math.comb(len(results), 2)
 
 
-def agreement_of(results: Mapping[int, Hashable | None]) -> Measured | None:
+def agreement_of(results: Mapping[int, Hashable | None]) -> InputFigure | None:
+    results = _comparable(results)
     agreeing, pairs = agreeing_pairs(results)
     if not pairs:
         return None
     if not (pairs_without := math.comb(len(results) - 1, 2)):
-        return Measured(agreeing / pairs, {})
+        return InputFigure(agreeing / pairs, {})
     sizes = Counter(results.values())
     partners = {repeat: 0 if result is None else sizes[result] - 1 for repeat, result in results.items()}
     shifts = {repeat: (agreeing - count) / pairs_without - agreeing / pairs for repeat, count in partners.items()}
-    return Measured(agreeing / pairs, shifts)
+    return InputFigure(agreeing / pairs, shifts)
 
 
-class Tally:
+class OverInputs:
     """A figure's values over inputs. `low` is the least it can be: 0 for an agreement and -1 for a gain."""
 
     def __init__(self, low: float = 0.0) -> None:
@@ -57,7 +65,7 @@ class Tally:
         self._shifts: dict[int, float] = {}
         self._own_squares = 0.0
 
-    def add(self, measured: Measured | None) -> None:
+    def add(self, measured: InputFigure | None) -> None:
         if measured is not None:
             self.values.append(0.0 if abs(measured.value) < _ROUNDING else measured.value)
             for repeat, shift in measured.shifts.items():

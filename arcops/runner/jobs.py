@@ -1,0 +1,351 @@
+"""Running jobs: one at a time, several at once, or on the user's own executor.
+
+A function runs in this process. A Target runs in a worker, which imports it once and starts each run from that state.
+A Command gets a new process for each run.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import queue
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Executor, Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from arcops.capture.launch import launch
+from arcops.entropy import system
+from arcops.entropy.session import Session
+from arcops.errors import ArcopsError
+from arcops.runner import experiments
+from arcops.runner.experiments import Experiment
+from arcops.runner.targets import Function, Target, load_function
+from arcops.runner.worker import RunLost, Worker
+from arcops.tape.redaction import redact
+from arcops.tape.values import encode
+from arcops.wire.shapes import Json
+
+_T = TypeVar("_T")
+_HASH_SEEDS = 2**32 - 1
+_POLL_S = 0.2  # On Windows, a wait without a limit does not see Ctrl-C.
+_LAST_WORDS_LENGTH = 400
+_REFUSED = 2
+
+
+@dataclass(frozen=True)
+class Command:
+    """A Python program, to be run under capture. `piped` is its standard input."""
+
+    words: tuple[str, ...]
+    include: tuple[str, ...] = ()
+    piped: bytes = b""
+
+
+Runnable = Target | Command | Function
+Done = tuple["Job", Json | RunLost]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run. `args` follow the door. Two jobs with one `shares` never run at once. `tag` is the caller's own.
+
+    Set order varies only between processes, so a job names its `hash_seed`, or None for a new one.
+    """
+
+    experiment: type[Experiment]
+    order: Json
+    args: tuple[Any, ...] = ()
+    hash_seed: int | str | None = None
+    shares: Hashable = None
+    tag: Any = None
+    stored_args: list[Any] | None = None  # In place of `args`, as a tape holds them.
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def hash_seed_of(seed: int, repeat: int) -> int:
+    """Different for every repeat, and never 0, which turns randomisation off."""
+    return (int.from_bytes(hashlib.sha256(f"{seed}".encode()).digest()) + repeat) % _HASH_SEEDS + 1
+
+
+def split_evenly(items: Sequence[_T], parts: int) -> list[Sequence[_T]]:
+    return [items[start::parts] for start in range(min(parts, len(items)))]
+
+
+class Runner:
+    """Use it in a `with`, which ends its workers. `environment` is added to that of each process."""
+
+    def __init__(
+        self,
+        agent: Runnable,
+        *,
+        jobs: int = 1,
+        timeout_s: float | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._agent, self._jobs, self._timeout_s, self._environment = agent, jobs, timeout_s, dict(environment or {})
+        self._idle: list[tuple[str, Worker]] = []
+        self._busy: list[Worker] = []
+        self._claimed: set[Hashable] = set()
+        self._changed = threading.Condition()
+        self._stopping = self._aborted = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            self._idle.pop()[1].__exit__()
+
+    def run(self, job: Job) -> Json:
+        """The experiment's report. Raises RunLost if its process died or it ran out of time."""
+        with self._worker(job.hash_seed) as worker:
+            return self._run(job, worker)
+
+    def run_all(self, batches: Iterable[Sequence[Job]]) -> Generator[Done, None, None]:
+        """Each job and its report as it finishes, on the caller's thread. Closing this ends the runs in flight.
+
+        The jobs of a batch share a worker, and so the first one's hash seed. A batch is taken only when a worker is
+        free for it.
+        """
+        pending, results = iter(batches), queue.SimpleQueue[Done | BaseException | None]()
+        self._stopping = self._aborted = False
+        # arcops: ignore[scheduling] -- a batch has its own process and seed, whichever thread takes it
+        threads = [
+            threading.Thread(target=self._serve, args=(pending, results), daemon=True) for _ in range(self._jobs)
+        ]
+        working = len(threads)
+        try:
+            for thread in threads:
+                thread.start()
+            while working:
+                with contextlib.suppress(queue.Empty):
+                    # arcops: ignore[scheduling] -- each result names its job, so their order is not kept
+                    if isinstance(result := results.get(timeout=_POLL_S), BaseException):
+                        raise result
+                    working -= result is None
+                    if result is not None:
+                        yield result
+        finally:
+            if working:
+                self._abort()
+            for thread in threads if isinstance(self._agent, Target) else ():
+                with contextlib.suppress(RuntimeError):  # Ctrl-C came before it was started.
+                    thread.join()
+
+    def stop(self) -> None:
+        """Start no more jobs. Those in flight finish."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+
+    def _abort(self) -> None:
+        self._aborted = True
+        self.stop()
+        with self._changed:
+            for worker in self._busy:
+                worker.close()
+
+    def _serve(
+        self, pending: Iterator[Sequence[Job]], results: "queue.SimpleQueue[Done | BaseException | None]"
+    ) -> None:
+        try:
+            while True:
+                with self._changed:
+                    if self._stopping or (batch := next(pending, None)) is None:
+                        return
+                due = list(batch)
+                with self._worker(due[0].hash_seed if due else None) as worker:
+                    while (job := self._claim(due)) is not None:
+                        try:
+                            results.put((job, self._run(job, worker)))
+                        except RunLost as lost:
+                            results.put((job, lost))
+                        with self._changed:
+                            self._claimed.discard(job.shares)
+                            self._changed.notify_all()
+        except BaseException as error:
+            self.stop()
+            results.put(error)
+        finally:
+            results.put(None)
+
+    def _claim(self, due: list[Job]) -> Job | None:
+        with self._changed:
+            while due and not self._stopping:
+                free = (at for at, job in enumerate(due) if job.shares is None or job.shares not in self._claimed)
+                if (at := next(free, None)) is not None:
+                    self._claimed.add(due[at].shares)
+                    return due.pop(at)
+                self._changed.wait()
+        return None
+
+    @contextlib.contextmanager
+    def _worker(self, hash_seed: int | str | None) -> Iterator[Worker | None]:
+        """The last few stay warm, since importing an SDK can take longer than a run."""
+        if not isinstance(self._agent, Target):
+            yield None
+            return
+        with self._changed:
+            at = next((at for at, (seed, _) in enumerate(self._idle) if seed == str(hash_seed)), None)
+            worker = Worker(self._agent, hash_seed, self._environment) if at is None else self._idle.pop(at)[1]
+            self._busy.append(worker)
+        try:
+            yield worker
+        finally:
+            with self._changed:
+                self._busy.remove(worker)
+                spare = [worker] if hash_seed is None or self._aborted else []
+                self._idle += [] if spare else [(str(hash_seed), worker)]
+                spare += [self._idle.pop(0)[1]] if len(self._idle) > self._jobs + 1 else []
+            for each in spare:
+                each.__exit__()
+
+    def _run(self, job: Job, worker: Worker | None) -> Json:
+        agent = self._agent
+        task: Json = {"experiment": f"{job.experiment.__module__}:{job.experiment.__name__}", "order": job.order}
+        if isinstance(agent, Command):
+            return self._run_command(agent, task, job.hash_seed)
+        if isinstance(agent, Target):
+            assert worker is not None
+            details = {"agent": os.path.basename(agent.spec), "capture": agent.capture, "include": list(agent.include)}
+            given = encode(list(job.args)) if job.stored_args is None else job.stored_args
+            report: Json = worker.run(
+                experiments.conduct, task | {"details": details, "input": given, "alone": True}, self._timeout_s
+            )
+            return report
+        task |= {
+            "details": {"agent": getattr(agent, "__qualname__", type(agent).__qualname__)},
+            "input": job.stored_args,
+        }
+        conduct = functools.partial(experiments.conduct, agent, task, job.args if job.stored_args is None else None)
+        return conduct() if self._timeout_s is None else _within(self._timeout_s, conduct)
+
+    def _run_command(self, command: Command, task: Json, hash_seed: int | str | None) -> Json:
+        # arcops: ignore[id] -- a scratch folder, whose name only the child process is told
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "report.json")
+            try:
+                done = launch(
+                    command.words,
+                    f"{experiments.__name__}:{experiments.in_program.__name__}",
+                    task | {"report": str(path), "environment": self._environment},
+                    include=command.include,
+                    hash_seed=hash_seed,
+                    quiet_input=command.piped,
+                    timeout_s=self._timeout_s,
+                )
+            except subprocess.TimeoutExpired:
+                raise RunLost(f"The run timed out after {self._timeout_s:g} s.", timed_out=True) from None
+            if not path.exists():
+                last_words = redact(done.stderr.decode(errors="replace").strip().removeprefix("arcops: "))[
+                    -_LAST_WORDS_LENGTH:
+                ]
+                if done.returncode == _REFUSED:
+                    raise ArcopsError(last_words)
+                raise RunLost(f"The program ended early with status {done.returncode}. {last_words}", timed_out=False)
+            report: Json = json.loads(path.read_bytes())
+        if "refused" in report:
+            raise ArcopsError(report["refused"])
+        return report
+
+
+class _OutOfTime(BaseException):
+    """Raised in a run that is in this process, at its next draw."""
+
+
+def _within(timeout_s: float, conduct: Callable[[list[Session]], Json]) -> Json:
+    """A thread cannot be killed. One that overruns is left behind, and can make no further draw."""
+    sessions: list[Session] = []
+    result: Future[Json] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(conduct(sessions))
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    # arcops: ignore[scheduling] -- the user asked for a time-out
+    if wait([result], min(timeout_s, threading.TIMEOUT_MAX)).done:
+        return result.result()
+    for session in sessions:
+        with contextlib.suppress(_OutOfTime):
+            session.fail(_OutOfTime())
+    raise RunLost(f"The run timed out after {timeout_s:g} s.", timed_out=True)
+
+
+def run_jobs(
+    agent: Runnable, batches: Iterable[Sequence[Job]], *, jobs: int, timeout_s: float | None, executor: Executor | None
+) -> Generator[Done, None, None]:
+    """`Runner.run_all`, here or on an executor, where each job of a batch has a process of its own."""
+    if executor is None:
+        with Runner(agent, jobs=jobs, timeout_s=timeout_s) as runner:
+            yield from runner.run_all(batches)
+        return
+    parts = list(batches)
+    for number, reports in results_of(executor, _run_part, ((agent, part, timeout_s) for part in parts)):
+        yield from zip(parts[number], reports, strict=True)
+
+
+def _run_part(agent: Runnable, part: Sequence[Job], timeout_s: float | None) -> list[Json | RunLost]:
+    with Runner(agent, timeout_s=timeout_s) as runner:
+        return [report for _, report in runner.run_all([job] for job in part)]
+
+
+@contextlib.contextmanager
+def executor_from(spec: str | None) -> Iterator[Executor | None]:
+    """The executor that the function named by `spec` returns, shut down afterwards."""
+    if spec is None:
+        yield None
+        return
+    make = load_function(spec)
+    try:
+        executor = make()
+    except Exception as error:
+        raise ArcopsError(f"{spec} raised {type(error).__name__}: {error}. Check that the cluster is up.") from None
+    if not isinstance(executor, Executor):
+        raise ArcopsError(
+            f"{spec} returned a {type(executor).__name__}, not a concurrent.futures.Executor. "
+            "With Dask, return client.get_executor()."
+        )
+    try:
+        yield executor
+    finally:
+        executor.shutdown(wait=False)
+
+
+def results_of(
+    executor: Executor, function: Callable[..., _T], calls: Iterable[tuple[Any, ...]]
+) -> Iterator[tuple[int, _T]]:
+    """Each call's number and result, as it finishes. A part that is lost is reported once all others are in."""
+    # arcops: ignore[scheduling] -- results are numbered, so the order in which they come is not kept
+    pending = {executor.submit(function, *arguments): number for number, arguments in enumerate(calls)}
+    lost: BaseException | None = None
+    try:
+        for future in system.as_finished(pending):
+            number = pending.pop(future)
+            try:
+                result = future.result()
+            except ArcopsError:
+                raise
+            except (Exception, CancelledError) as error:
+                lost = error
+            else:
+                yield number, result
+    finally:
+        for future in pending:
+            future.cancel()
+    if lost is not None:
+        raise ArcopsError(
+            f"The executor lost a part of the work ({type(lost).__name__}: {lost}). Check that its machines have "
+            "arcops and the agent. The finished parts are kept, and the same command resumes."
+        )

@@ -1,0 +1,318 @@
+"""A run as data: what it decided, what it returned, and what of that could not be seen.
+
+A run's decisions are what it gave to `decide`. If it gave nothing, they are its model's tool calls, native or written
+as text. If there are none of those either, its output is its one decision.
+"""
+
+import bisect
+import dataclasses
+import functools
+import itertools
+import json
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Self
+
+from arcops.errors import ArcopsError
+from arcops.results import NotMeasured, to_plain
+from arcops.tape.exceptions import describe_exception
+from arcops.tape.format import (
+    DECISION,
+    NATIVE_CLIENT,
+    PRINTED_CHARACTERS_MAX,
+    SUBPROCESS,
+    UNREAD_CONNECTION,
+    Draw,
+    Tape,
+    decisions_in,
+    position_of,
+)
+from arcops.tape.values import plain, to_text
+from arcops.traces.equality import Unknown, ValueKey, digest, key_of, key_of_stored, seen
+from arcops.wire.base import CUT_SHORT, Reply, as_action
+from arcops.wire.recorded import model_calls_in, model_prompt, model_reply
+from arcops.wire.shapes import Json, as_text
+from arcops.wire.written_calls import written_calls, written_code
+
+MEASURES = ("decisions", "outcome", "text")
+OUTPUT_STEP = "output"
+_ID_LENGTH_MIN = 8  # A shorter id, such as "1", could be anything elsewhere.
+_CAUSE_LENGTH_MAX = 300
+_AS_DATA = "Return data, such as text, a dict or a dataclass, or name what matters with door.decide or --decision."
+
+Decision = tuple[str, ValueKey]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """`prompts` is a digest of the model requests since the step before.
+
+    `action` is plain JSON, and `draw` is the decision or the model call. A trace that has travelled has neither.
+    """
+
+    name: str
+    key: ValueKey
+    margin: float | None = None
+    prompts: str = ""
+    action: Any = None
+    draw: Draw | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`error` says why the run failed: it raised, it was lost, or it went on without an answer from its model.
+
+    `output` is None if the run has none. `text` is a digest of all that its model said. In a run with no
+    steps, `fed_back` is a digest of the replies that went into later prompts, which may be calls in some notation.
+    """
+
+    steps: tuple[Step, ...] = ()
+    output: ValueKey | None = None
+    error: str | None = None
+    text: str = ""
+    fed_back: str = ""
+    tokens: int | None = None
+    not_measured: tuple[NotMeasured, ...] = ()
+    matched: bool = False  # Whether the user's own pattern found a decision.
+
+    @functools.cached_property
+    def decided(self) -> tuple[Step, ...]:
+        """Its steps or, if it has none and finished, its output as the one step."""
+        return self.steps or (() if self.output is None or self.error else (Step(OUTPUT_STEP, self.output),))
+
+    @functools.cached_property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple((step.name, step.key) for step in self.decided)
+
+    def result(self, measure: str) -> Hashable | None:
+        """What is compared under one of MEASURES. None for a run that failed, which agrees with no other."""
+        if self.error is not None:
+            return None
+        keys = [step.key for step in self.decided] if measure == "decisions" else [self.output]
+        unknown = next((key for key in keys if isinstance(key, Unknown)), None)
+        return (
+            unknown
+            or {"decisions": self.decisions, "outcome": (self.output,), "text": (self.text, self.output)}[measure]
+        )
+
+    def to_json(self) -> Json:
+        steps = [[step.name, _key_to_json(step.key), step.margin, step.prompts] for step in self.steps]
+        rest = [self.error, self.text, self.fed_back, self.tokens, to_plain(self.not_measured), self.matched]
+        return {"steps": steps, "output": _key_to_json(self.output), "rest": rest}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        steps = tuple(Step(name, _key_from_json(key), margin, prompts) for name, key, margin, prompts in data["steps"])
+        error, text, fed_back, tokens, gaps, matched = data["rest"]
+        return cls(
+            steps,
+            _key_from_json(data["output"]),
+            error,
+            text,
+            fed_back,
+            tokens,
+            tuple(NotMeasured(**gap) for gap in gaps),
+            matched,
+        )
+
+
+def _key_to_json(key: ValueKey | None) -> Any:
+    return [key.seen, key.why] if isinstance(key, Unknown) else key
+
+
+def _key_from_json(data: Any) -> Any:
+    return Unknown(*data) if type(data) is list else data
+
+
+def decision_pattern(decision: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if decision is None else re.compile(decision)
+    except re.error as error:
+        raise ArcopsError(f"--decision {decision!r} is not a regular expression ({error}). Correct it.") from None
+
+
+def unmatched_pattern(decision: str) -> NotMeasured:
+    remedy = "Look at a reply with `arcops show --full`, and correct the pattern."
+    return NotMeasured("decision", "what the agent decided", f"--decision {decision!r} matched no reply", remedy)
+
+
+def unseen_in(traces: Sequence[Trace], decision: str | None) -> tuple[NotMeasured, ...]:
+    """What keeps some runs from being called the same, with each thing once."""
+    gaps = list({gap.what: gap for trace in traces for gap in trace.not_measured}.values())
+    return (
+        (*gaps, unmatched_pattern(decision)) if decision and not any(each.matched for each in traces) else tuple(gaps)
+    )
+
+
+def action_in(reply: Reply, pattern: re.Pattern[str] | None = None, *, runs_code: bool = True) -> Any:
+    """What a reply decided, as plain JSON, or None if it only said something. Reasoning is no part of a decision.
+
+    `pattern` finds decisions in text that are in no notation known here.
+    """
+    if reply.error is not None:
+        return None
+    if reply.tool_calls:
+        return as_action(reply.tool_calls)
+    if pattern is not None and (
+        found := [list(each) if type(each) is tuple else each for each in pattern.findall(reply.text)]
+    ):
+        return found if found[1:] else found[0]
+    if reply.opaque:
+        return None if pattern else reply.action
+    return as_action(written_calls(reply.text) or (written_code(reply.text) if runs_code else ())) or None
+
+
+def trace_of(tape: Tape, decision: str | None = None) -> Trace:
+    """`decision` is the user's pattern for `action_in`."""
+    return _Reading(tape, decision_pattern(decision)).trace()
+
+
+class _Reading:
+    def __init__(self, tape: Tape, pattern: re.Pattern[str] | None) -> None:
+        self._tape, self._end, self._pattern = tape, tape.end or {}, pattern
+        self._calls = [(call, _as_read(call)) for call in model_calls_in(tape.draws)]
+        self._answered = [(call, reply) for call, reply in self._calls if reply.error is None]
+        self._main = tape.header.get("main") or next(
+            (PurePath(draw.at.rpartition(":")[0]).stem for draw in tape.draws), ""
+        )
+        ids = [draw.outcome.value for draw in tape.draws if draw.notes.call_id]
+        self._ids = {
+            each: f"(call {n})" for n, each in enumerate(ids, 1) if type(each) is str and len(each) >= _ID_LENGTH_MIN
+        }
+
+    def trace(self) -> Trace:
+        steps, gaps = self._steps(), list(self._gaps())
+        output, error = self._output(), self._error()
+        if error is None and (unanswered := self._unanswered()):
+            error = f"A model call failed, and the agent went on without its answer: {unanswered:.{_CAUSE_LENGTH_MAX}}"
+            cause = f"a model call failed and the agent caught the error ({unanswered:.{_CAUSE_LENGTH_MAX}})"
+            remedy = "Such a run agrees with no other. Mend the call, or retry it in the agent."
+            gaps.append(NotMeasured("failed_calls", "what the agent does when its model answers", cause, remedy))
+        if not steps and output is not None and any(gap.kind == "connection" for gap in gaps):
+            steps = [
+                Step(OUTPUT_STEP, Unknown(seen(output), "was decided out of sight"), action=self._end.get("output"))
+            ]
+        elif error is None:
+            gaps += _incomparable(steps, output)
+        matched = any(self._pattern and self._pattern.search(reply.text) for _, reply in self._answered)
+        tokens = _tokens(reply for _, reply in self._calls)
+        text = digest([(reply.text, reply.action) for _, reply in self._answered])
+        return Trace(tuple(steps), output, error, text, self._fed_back(steps), tokens, tuple(gaps), matched)
+
+    def _key(self, data: Any, classes: Any) -> ValueKey:
+        """A server's call ids are renamed first. That two runs were given other names is no difference."""
+        text = to_text(data) if self._ids else ""
+        if found := [each for each in self._ids if each in text]:
+            for each in found:
+                text = text.replace(to_text(each)[1:-1], self._ids[each])
+            data = json.loads(text)
+        return key_of_stored(data, [str(name) for name in classes] if type(classes) is list else (), self._main)
+
+    def _steps(self) -> list[Step]:
+        found = [
+            (draw, self._key(draw.outcome.value, draw.notes.classes), plain(draw.outcome.value))
+            for draw in decisions_in(self._tape.draws)
+        ]
+        for call, reply in self._answered if self._pattern or not found else ():
+            if (action := action_in(reply, self._pattern, runs_code=self._runs_code(call, reply))) is not None:
+                found.append((call, key_of(action), action))
+        found.sort(key=lambda each: position_of(each[0]))
+        positions = [position_of(draw) for draw, _, _ in found]
+        prompts: list[list[str]] = [[] for _ in range(len(found) + 1)]
+        for call, _ in self._answered:
+            prompts[bisect.bisect_left(positions, position_of(call))].append(digest(call.request_text))
+        return [
+            Step(draw.site, key, draw.notes.margin, digest(requests) if requests else "", action, draw)
+            for (draw, key, action), requests in zip(found, prompts, strict=False)
+        ]
+
+    def _runs_code(self, call: Draw, reply: Reply) -> bool:
+        """A tape does not show code being run. It is taken to be, unless the agent only handed it on as its answer."""
+        if call is not self._answered[-1][0]:
+            return True
+        output = as_text(plain(self._end.get("output")))
+        said = reply.text.strip()
+        return not (said in output or to_text(said)[1:-1] in output)
+
+    def _fed_back(self, steps: list[Step]) -> str:
+        if steps:
+            return ""
+        unread = ((reply.text.strip(), later) for (_, reply), (later, _) in itertools.pairwise(self._answered))
+        texts = [text for text, later in unread if text and to_text(text)[1:-1] in later.request_text]
+        return digest(texts) if texts else ""
+
+    def _output(self) -> ValueKey | None:
+        end = self._end
+        # Version 1 left such an output out, and said nothing.
+        was_left_out = self._tape.header.get("version") == 1 and "input" in self._tape.header and self._tape.end == {}
+        if "unkept_output" in end or was_left_out:
+            kind = str(end.get("unkept_output", "object"))
+            return Unknown(f"({kind})", f"is or holds an object that is not data ({kind})")
+        if "output" not in end:
+            return None
+        if "exit" not in end:
+            return self._key(end["output"], end.get("output_classes"))
+        was_cut = len(str(end["output"])) >= PRINTED_CHARACTERS_MAX
+        key = self._key(
+            [end["output"], end["exit"], end.get("output_digest")] if was_cut or end["exit"] else end["output"], None
+        )
+        return Unknown(seen(key), "is longer than its tape keeps") if was_cut and "output_digest" not in end else key
+
+    def _error(self) -> str | None:
+        return describe_exception(self._end["error"]) if "error" in self._end else None
+
+    def _unanswered(self) -> str | None:
+        """A failure that no retry or fallback made good. A call that lost a race to another is none."""
+        failed = [(call, reply) for call, reply in self._calls if reply.error is not None]
+        failed = [each for each in failed if each[0].outcome.ended != "cancelled" or not self._answered]
+        answered = {_last_message(call) for call, _ in self._answered} if failed else set()
+        return next((reply.error for call, reply in failed if _last_message(call) not in answered), None)
+
+    def _gaps(self) -> Iterator[NotMeasured]:
+        listed = self._end.get("uncontrolled")
+        escaped = [each for each in listed if type(each) is str] if type(listed) is list else []
+        unread = [each for each in escaped if each.startswith(UNREAD_CONNECTION)]
+        if not (self._calls or any(draw.source == DECISION for draw in self._tape.draws)):
+            unread += [each for each in escaped if each.startswith((SUBPROCESS, NATIVE_CLIENT))]
+        for each in unread[:1]:
+            remedy = (
+                "If a model is behind it, call that through door.model, or with --capture through httpx, requests, "
+                "aiohttp or urllib. Put any other use in door.call, or in a function marked @arcops.effect."
+            )
+            cause = f"the agent used {re.split(', wh(?:ich|ose) ', each)[0]}, which arcops cannot read"
+            yield NotMeasured("connection", "what the agent sent and was told", cause, remedy)
+
+
+def tokens_in(draws: list[Draw]) -> int | None:
+    """Read and written, by the model calls among `draws`. None if no reply said."""
+    return _tokens(map(model_reply, model_calls_in(draws)))
+
+
+def _tokens(replies: Iterable[Reply]) -> int | None:
+    counts = [n for reply in replies for n in (reply.prompt_tokens, reply.completion_tokens) if n is not None]
+    return sum(counts) if counts else None
+
+
+def _as_read(call: Draw) -> Reply:
+    """A stream that the agent chose to leave has not failed. It acted on what had come."""
+    reply = model_reply(call)
+    if call.outcome.ended == "cancelled":
+        return Reply(error="it was cancelled")
+    is_whole = call.outcome.ended == "abandoned" or (not call.notes.http and bool(call.outcome.chunks))
+    return dataclasses.replace(reply, error=None) if reply.error == CUT_SHORT and is_whole else reply
+
+
+def _last_message(call: Draw) -> str:
+    messages = model_prompt(call).messages
+    return as_text(messages[-1].get("content")) if messages else call.request_text
+
+
+def _incomparable(steps: list[Step], output: ValueKey | None) -> Iterator[NotMeasured]:
+    for step in [step for step in steps if isinstance(step.key, Unknown)][:1]:
+        assert isinstance(step.key, Unknown)
+        remedy = "Name what matters in it with door.decide or --decision."
+        yield NotMeasured("incomparable", f"the decision at '{step.name}'", f"it {step.key.why}", remedy)
+    if isinstance(output, Unknown):
+        yield NotMeasured("incomparable", "the output", f"it {output.why}", _AS_DATA)
