@@ -17,8 +17,6 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from arcops.wire.chat import as_chunk
-
 
 @dataclass
 class Raw:
@@ -35,6 +33,7 @@ class Request:
     path: str
     headers: dict[str, str]
     body: Any
+    raw: bytes = field(default=b"", repr=False, compare=False)
 
 
 def completion(content, *, tool_calls=None, tokens=None, **fields):
@@ -59,6 +58,18 @@ def calls(*wanted, **fields):
 
 def failure(status, message="scripted failure", headers=None):
     return Raw({"error": {"message": message}}, status, headers or {})
+
+
+def as_chunk(body):
+    """A whole Chat Completions reply as the one event of a stream."""
+    choices = []
+    for choice in body.get("choices", []):
+        delta = dict(choice.get("message") or {})
+        if delta.get("tool_calls"):
+            delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(delta["tool_calls"])]
+        rest = {name: value for name, value in choice.items() if name != "message"}
+        choices.append(rest | {"delta": delta, "finish_reason": choice.get("finish_reason") or "stop"})
+    return body | {"object": "chat.completion.chunk", "choices": choices}
 
 
 def event_bytes(event):
@@ -113,11 +124,11 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with suppress(ValueError):  # What is not JSON stays bytes.
             body = json.loads(body)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer = self.server.endpoint.answer(Request(self.path, headers, body))
+        answer = self.server.endpoint.answer(Request(self.path, headers, body, raw))
         with suppress(ConnectionError):  # The client may have timed out.
             self._send(answer)
 
