@@ -122,6 +122,7 @@ def _announce(plan: Plan, folder: Folder, done: int) -> None:
         stubbed = "Calls marked as writing are stubbed; any other" if plan.stub_writes else "Every"
         remedy = "" if plan.stub_writes else " Press Ctrl-C and add --stub-writes to skip the calls marked as writing."
         lines.append(f"{stubbed} side effect of the agent happens each time.{remedy}")
+        lines.append("A few runs may then be replayed for the leak check, and do again whatever is not marked.")
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)
 
 

@@ -15,7 +15,7 @@ from arcops.debug.readable import TapePath, canonical, conditions_of, place_of, 
 from arcops.debug.reruns import Mixed, Replayed, Rerun
 from arcops.debug.results import BlamedDraw, BlameResult, Sampling
 from arcops.debug.sampling import Hits, Sampler, Stopped
-from arcops.debug.search import Search, Taken, Tested
+from arcops.debug.search import Attempt, Search, Taken
 from arcops.debug.subject import Agent, Subject
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.progress import Progress
@@ -225,10 +225,10 @@ class _Inquiry:
         except Stopped as stop:
             self._notes += [] if str(stop) in self._notes else [str(stop)]
 
-    def _test(self, taken: Taken) -> Tested:
+    def _test(self, taken: Taken) -> Attempt:
         self._check_limit()
         rerun = self._rerun(taken)
-        return Tested(rerun.reached, rerun.place)
+        return Attempt(rerun.reached, rerun.place)
 
     def _check_limit(self) -> None:
         if self._reruns >= self._limit:

@@ -47,7 +47,8 @@ class Goal:
                 for tape, each in zip((a, b), flipped, strict=True)
             )
             return
-        has_output = any(ending_of(tape.end).output not in (None, "") for tape in (a, b))
+        outputs = [ending_of(tape.end).output for tape in (a, b)]
+        has_output = any(output not in (None, "") for output in outputs) or outputs[0] != outputs[1]
         endings = {"output": _output, "printed": _printed} if printed and has_output else _WITHOUT_OUTPUT
         for name, read in endings.items():
             (in_a, key_a), (in_b, key_b) = read(a), read(b)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from arcops.debug.mixture import WRITES
 from arcops.debug.reruns import Rerun
-from arcops.debug.search import Taken, Tested
+from arcops.debug.search import Attempt, Taken
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import wilson
 
@@ -76,14 +76,14 @@ class Sampler:
                 break
         self.controls_done = True
 
-    def test(self, taken: Taken) -> Tested:
+    def test(self, taken: Taken) -> Attempt:
         hits = Hits()
         self._sample_until_clear(taken, hits)
         if hits.exact:
-            return Tested(bool(hits.count))
+            return Attempt(bool(hits.count))
         if hits.stuck_at is not None or abs(self._evidence(hits)) < _EVIDENCE:
-            return Tested(None, hits.stuck_at or "")
-        return Tested(self._evidence(hits) > 0)
+            return Attempt(None, hits.stuck_at or "")
+        return Attempt(self._evidence(hits) > 0)
 
     def confirm(self, taken: Taken, hits: Hits) -> bool:
         """Fresh samples, since those of the search were chosen for their result."""

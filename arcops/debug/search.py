@@ -14,7 +14,7 @@ Taken = frozenset[int]  # Positions among the candidates.
 _EXHAUSTIVE_SIZE_MAX = 4
 
 
-class Tested(NamedTuple):
+class Attempt(NamedTuple):
     """`reached` is None for a test that gave no answer, and `place` is then where it stopped."""
 
     reached: bool | None
@@ -23,7 +23,7 @@ class Tested(NamedTuple):
 
 class Search:
     def __init__(
-        self, places: Sequence[Place], start: Taken, test: Callable[[Taken], Tested], tangles: Sequence[Taken] = ()
+        self, places: Sequence[Place], start: Taken, test: Callable[[Taken], Attempt], tangles: Sequence[Taken] = ()
     ) -> None:
         """`start` is known to give B's decisions, and the empty set not to.
 
@@ -32,7 +32,7 @@ class Search:
         self.best = self._start = start
         self._leaders = _leaders(tangles)
         self._places, self._test = places, test
-        self._outcomes = {frozenset[int](): Tested(False), start: Tested(True)}
+        self._outcomes = {frozenset[int](): Attempt(False), start: Attempt(True)}
 
     def is_needed(self, candidate: int) -> bool:
         return self._fails(self.best - {candidate})
@@ -63,7 +63,7 @@ class Search:
                 if len(self.best) > 1 and self._outcome(self._start - {candidate}).reached:
                     self._reduce(self._start - {candidate})
 
-    def _outcome(self, taken: Taken) -> Tested:
+    def _outcome(self, taken: Taken) -> Attempt:
         if taken not in self._outcomes:
             self._outcomes[taken] = self._test(taken)
         if self._outcomes[taken].reached and len(taken) < len(self.best):

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,10 @@ class Budget(Answerer):
     Processes share it through the file `counter`, which grows by a byte a call. `calls` is this one's own share.
     """
 
-    def __init__(self, calls_max: int | None, counter: str | None = None) -> None:
+    def __init__(
+        self, calls_max: int | None, counter: str | None = None, on_spent: Callable[[], None] = lambda: None
+    ) -> None:
+        self._on_spent = on_spent
         self.calls_max, self.calls, self._counter = calls_max, 0, counter
         self.enforces = "" if calls_max is None else "--max-calls"
         self._lock = threading.Lock()
@@ -111,7 +114,9 @@ class Budget(Answerer):
         """Whether one more call may be made. If so, it is counted."""
         with self._lock:
             allowed = self.calls_max is None or self._next_number() <= self.calls_max
-            self.calls += allowed
+            if allowed:
+                self.calls += 1
+                self._on_spent()
             return allowed
 
     def _next_number(self) -> int:

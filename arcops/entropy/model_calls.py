@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 from arcops.entropy.closed import ClosedValues
 from arcops.entropy.question import Question
 from arcops.entropy.session import Session
+from arcops.errors import ReplayMismatch
+from arcops.tape.format import label
 from arcops.wire.base import Wire, pin_to
 from arcops.wire.call_ids import call_ids_in, is_structured, renamed, shaped_like
 from arcops.wire.recorded import Fault
@@ -131,6 +133,8 @@ class ModelCall:
         closed = question.closed and question.closed.id(question.key, session.input_text)
         # Reversed, since the first digits of a UUID include its fixed version.
         drawn = session.draw(question, lambda: shaped_like(own, closed.hex[::-1]) if closed else own)
+        if type(drawn) is not str:
+            session.fail(ReplayMismatch(f"The call id at {label(question.key)} is not text. Record it again."))
         if drawn != own:
             session.server_ids[drawn] = own
             if len(session.server_ids) > _IDS_REMEMBERED:

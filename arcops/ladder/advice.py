@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from arcops.entropy.sources import Selection, unknown_name_message
-from arcops.ladder.plan import Plan, sites_closed
+from arcops.ladder.plan import Plan, Stop, sites_closed
 from arcops.ladder.result import LadderResult, Rung, Site
 from arcops.ladder.survey import Survey
+from arcops.results import NotMeasured
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, joined, percent, signed_points
 from arcops.traces.trace import MEASURES
@@ -19,12 +20,16 @@ _MEANINGS = {
 }
 
 
-def verdict(result: LadderResult, survey: Survey, plan: Plan, stopped: str | None) -> str:
+def verdict(result: LadderResult, survey: Survey, plan: Plan, stopped: Stop) -> str:
     first, kinds = result.rungs[0], [gap.kind for gap in result.not_measured]
     made = sum(rung.runs for rung in (*result.rungs, *result.views))
     parts = [gap.sentence for gap in result.not_measured]
     if not result.complete:
-        parts.append(f"Stopped early, because {(stopped or 'runs are missing').rstrip('.')}.")
+        parts.append(
+            "Stopped early."
+            if isinstance(stopped, NotMeasured)
+            else f"Stopped early, because {stopped or 'runs are missing'}."
+        )
         parts.append(f"The figures rest on {made:,} of {plan.total:,} runs. The same command resumes.")
     if not any_finished(result):
         return " ".join(
@@ -206,7 +211,7 @@ def notes(result: LadderResult, survey: Survey, plan: Plan, replays: int) -> tup
         said.append(f"The agent made no draw at all. {remedy}")
     if len(plan.inputs) < _FEW_INPUTS:
         said.append(f"Intervals are over inputs, so with {counted(len(plan.inputs), 'input')} they are wide.")
-    if failed := survey.totals["runs"] - survey.totals["finished"]:
+    if failed := sum(rung.errors for rung in (*result.rungs, *result.views)):
         said.append(f"{counted(failed, 'run')} crashed or timed out. Such a run agrees with no other.")
     if survey.totals["writes"]:
         said.append(f"The runs made {counted(survey.totals['writes'], 'call')} that write. --stub-writes skips them.")

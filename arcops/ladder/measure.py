@@ -8,12 +8,13 @@ from arcops.ladder import advice
 from arcops.ladder.checks import Checks
 from arcops.ladder.folder import Folder, Journal
 from arcops.ladder.pairs import Pairs, ending_shown
-from arcops.ladder.plan import Plan, sources_closed
+from arcops.ladder.plan import Plan, Stop, sources_closed
 from arcops.ladder.result import LadderResult, Rung
 from arcops.ladder.rungs import Figures, RungTally, figures_of, pinned_rungs
 from arcops.ladder.survey import Survey
 from arcops.ladder.trial import Row
 from arcops.results import NotMeasured
+from arcops.runner.bill import Bill, total_of
 from arcops.runner.tasks import task_of
 from arcops.stats.significance import holm
 from arcops.stats.wording import counted, joined
@@ -25,14 +26,17 @@ from arcops.traces.trace import MEASURES, unmatched_pattern
 _INPUT_LENGTH_MAX = 200
 
 
-def measure(plan: Plan, folder: Folder, command: str, stopped: str | None) -> LadderResult:
+def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderResult:
     register_environment()
     measurement = _Measurement(plan, folder)
     survey, checks = measurement.survey, measurement.checks
     complete = survey.totals["runs"] == plan.total
-    state = checks.state(saw_a_model_or_decision=bool(survey.totals["with_steps"] or survey.totals["calls"]))
+    calls, tokens = total_of(Bill(Journal(folder.work, position).folder) for position in range(len(plan.inputs)))
+    state = checks.state(saw_a_model_or_decision=bool(survey.totals["with_steps"] or calls))
     rungs = measurement.rungs(credits=state is None)
     unseen = [*filter(None, [state]), *measurement.unseen()]
+    if isinstance(stopped, NotMeasured):
+        unseen = [stopped, *(gap for gap in unseen if gap.kind != stopped.kind)]
     unchecked = list(checks.unchecked()) if complete and survey.totals["finished"] else []
     could_hide_a_leak = (
         not complete
@@ -59,8 +63,8 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: str | None) -> La
         verdict="",
         not_measured=(*unseen, *unchecked, *measurement.left_open()),
         leak_check="failed" if checks.leaks else "not measured" if unchecked or could_hide_a_leak else "passed",
-        calls=survey.totals["calls"],
-        tokens=survey.totals["tokens"] if survey.totals["with_tokens"] else None,
+        calls=calls,
+        tokens=tokens,
     )
     notes, verdict = advice.notes(result, survey, plan, checks.replays), advice.verdict(result, survey, plan, stopped)
     return replace(result, advice=advice.advice(result), notes=notes, verdict=verdict)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from arcops.entropy.sources import LAYERS, SOURCES, Selection, likely_source, unknown_name_message
 from arcops.errors import ArcopsError
 from arcops.ladder.result import Site
+from arcops.results import NotMeasured
 from arcops.runner.targets import Target
 from arcops.traces.trace import decision_pattern
 
@@ -15,6 +16,7 @@ DEFAULT_ORDER = ("clock", "rng", "order", "id", "transport", "sampling", "servin
 VIEWS = ("layers", "only", "except")
 RUNS_MAX = 10_000_000
 _BASE = "nothing"
+Stop = str | NotMeasured | None  # Why the runs ended early, if they did: the budget, or an outage.
 
 
 @dataclass(frozen=True)

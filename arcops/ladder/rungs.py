@@ -83,7 +83,7 @@ class RungTally:
             sources_closed=sources_closed,
             against=against,
             runs=counts["runs"],
-            errors=counts["runs"] - counts["finished"],
+            errors=counts["runs"] - counts["finished"] - counts["unanswered"],
             timeouts=counts["timed out"],
             agreement=Agreement(**{measure: tally.estimate() for measure, tally in self._agreement.items()}),
             gain=change.gain,

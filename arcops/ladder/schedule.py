@@ -13,8 +13,9 @@ from pathlib import Path
 
 from arcops.ladder.checks import runs_to_replay
 from arcops.ladder.folder import Journal
-from arcops.ladder.plan import Effort, Plan
+from arcops.ladder.plan import Effort, Plan, Stop
 from arcops.ladder.trial import Recheck, Row, Trial
+from arcops.results import NotMeasured
 from arcops.runner.experiments import Experiment
 from arcops.runner.jobs import Job, Runner, hash_seed_of, results_of, split_evenly
 from arcops.runner.tasks import has_expected, task_of
@@ -34,9 +35,9 @@ class Schedule:
         self._journals = {position: Journal(work, position) for position in positions}
         self._runner = Runner(plan.target, jobs=effort.jobs, timeout_s=effort.timeout_s, environment=plan.environment)
         self._outage: list[tuple[int, Json]] = []
-        self._stopped: str | None = None
+        self._stopped: Stop = None
 
-    def run(self, advance: Callable[[], None] = lambda: None) -> str | None:
+    def run(self, advance: Callable[[], None] = lambda: None) -> Stop:
         """Returns the reason, if the runs were stopped early."""
         (self._work / "calls").unlink(missing_ok=True)
         with self._runner:
@@ -132,7 +133,8 @@ class Schedule:
             self._outage.append((position, row))
             if len(self._outage) >= OUTAGE_RUNS:
                 cause = Trace.from_json(row["trace"]).error
-                self._stop(f"{OUTAGE_RUNS} runs in a row could not get a reply from the model. {cause}")
+                cause = f"{OUTAGE_RUNS} runs in a row could not get a reply from the model. {cause}"
+                self._stop(NotMeasured("failed_calls", "the rest of the ladder", cause, "Mend the call."))
             return
         if row.get("model_calls"):
             self._end_outage()
@@ -143,7 +145,7 @@ class Schedule:
             self._journals[position].add(row)
         self._outage.clear()
 
-    def _stop(self, reason: str) -> None:
+    def _stop(self, reason: Stop) -> None:
         self._stopped = self._stopped or reason
         self._runner.stop()
 
@@ -153,7 +155,7 @@ def _rotated(items: Sequence[int], by: int) -> list[int]:
     return [*items[by % len(items) :], *items[: by % len(items)]]
 
 
-def run_on(executor: Executor, plan: Plan, effort: Effort, work: Path, advance: Callable[[int], None]) -> str | None:
+def run_on(executor: Executor, plan: Plan, effort: Effort, work: Path, advance: Callable[[int], None]) -> Stop:
     """`effort.jobs` is the number of parts. Returns the reason, if any part was stopped early.
 
     A part takes whole inputs, so reused replies need no shared store. It is a pure function from journals to journals,
@@ -176,7 +178,7 @@ def run_on(executor: Executor, plan: Plan, effort: Effort, work: Path, advance: 
     return stopped
 
 
-def run_part(plan: Plan, effort: Effort, packed: _Packed) -> tuple[_Packed, str | None]:
+def run_part(plan: Plan, effort: Effort, packed: _Packed) -> tuple[_Packed, Stop]:
     # arcops: ignore[id] -- a scratch folder, whose name is in no result
     with tempfile.TemporaryDirectory(prefix="arcops-") as folder:
         journals = {position: Journal(Path(folder), position) for position in packed}

@@ -33,8 +33,8 @@ class Survey:
 
     def add(self, row: Row, pairs: Pairs) -> None:
         trace = row.trace
-        self.totals.update(runs=1, finished=row.status == "finished", writes=row.writes, calls=row.model_calls)
-        self.totals.update(with_steps=bool(trace.steps), tokens=row.tokens or 0, with_tokens=row.tokens is not None)
+        self.totals.update(runs=1, finished=row.status == "finished", writes=row.writes)
+        self.totals.update(with_steps=bool(trace.steps))
         self.totals.update(by_output=not trace.steps and row.status == "finished")
         self.uncontrolled |= dict.fromkeys(row.uncontrolled)
         for site, source, at in row.sites:
@@ -47,7 +47,7 @@ class Survey:
                 names |= {row.model[name]: None} if row.model[name] else {}
             if self._parameters is None and row.variant == 0:
                 self._parameters = row.model["parameters"]
-        if trace.error is not None:
+        if trace.error is not None and not trace.is_unanswered:
             error = _VARYING.sub("#", trace.error)
             if error not in self._failures and len(self._failures) < _FAILURES_MAX:
                 self._failures[error] = Failure(trace.error, 0, pairs.position, pairs.tape(row))

@@ -13,6 +13,7 @@ from arcops.entropy.scopes import AUTOMATIC
 from arcops.entropy.sources import CALL_SOURCES, RunSettings, Selection
 from arcops.errors import ReplayMismatch
 from arcops.runner import state
+from arcops.runner.bill import Bill
 from arcops.runner.experiments import Experiment, Observed
 from arcops.runner.tasks import is_expected
 from arcops.tape.format import CANCELLED, DECISION, Draw, Outcome, Tape, label
@@ -38,14 +39,13 @@ class Row:
     variant: int
     repeat: int
     trace: Trace
-    status: Literal["finished", "crashed", "timed out", "lost"]
+    status: Literal["finished", "crashed", "timed out", "lost", "unanswered"]
     outage: bool = False
     requests: str = ""
     places: Sequence[str] = ()
     correct: bool | None = None
     faults: Sequence[str] = ()
     model_calls: int = 0
-    tokens: int | None = None
     reused: Sequence[int] = (0, 0)  # Of how many calls that could have been.
     writes: int = 0
     tape: str | None = None
@@ -83,15 +83,17 @@ class Trial(Experiment):
             Selection.of(order["closed"]), order["seed"], provider=order["provider"], pin=order["pin"]
         )
         self._reuse = Reuse(self._folder / "reuse" / str(order["variant"]), self.settings.closed)
-        self._budget = Budget(order["calls_max"], str(self._folder.parent / "calls"))
+        self._bill = Bill(self._folder)
+        self._budget = Budget(order["calls_max"], str(self._folder.parent / "calls"), self._bill.add_call)
         self.answerers = [Stubs(order["stubs"], writes=order["stub_writes"]), self._reuse, self._budget]
         self.refusals = str(self._folder.parent)
         state.begin_run()
 
     def report(self, run: Observed) -> Json:
         run.raise_misuse()
+        self._bill.add_tokens(tokens_in([draw for draw in run.tape.draws if not draw.notes.reused]))
         if isinstance(run.raised, OutOfCalls):
-            return {"out_of_calls": self._budget.calls}
+            return {"out_of_calls": True}
         files = state.files_used(str(self._folder.parent))
         row = _row(self.order, run)
         waits = [draw for draw in run.tape.draws if draw.source in CALL_SOURCES and not draw.notes.stubbed]
@@ -108,7 +110,6 @@ class Trial(Experiment):
             correct=is_right if "expected" in self.order else None,
             faults=sorted(self._reuse.faults),
             model_calls=self._budget.calls,
-            tokens=row.trace.tokens if all(not call.notes.reused for call in calls) else tokens_in(live),
             reused=(sum(draw.notes.reused for draw in reusable), len(reusable)),
             writes=sum(draw.notes.writes for draw in live),
             sites=list(
@@ -195,7 +196,7 @@ def _row(order: Json, run: Observed) -> Row:
         order["variant"],
         order["repeat"],
         trace,
-        "finished" if trace.error is None else "crashed",
+        "finished" if trace.error is None else "crashed" if run.raised else "unanswered",
         outage=run.ended_in_an_outage(trace),
         requests=digest(requests),
         places=sorted({draw.at for draw in draws}),

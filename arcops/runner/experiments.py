@@ -60,7 +60,10 @@ class Observed:
 
     def trace(self, decision: str | None = None) -> Trace:
         trace = trace_of(self.tape, decision)
-        return trace if self.raised is None else dataclasses.replace(trace, error=self.error)
+        if self.raised is None:
+            return trace
+        gaps = tuple(gap for gap in trace.not_measured if gap.kind != "failed_calls")  # It did not catch that error.
+        return dataclasses.replace(trace, error=self.error, not_measured=gaps)
 
     def ended_in_an_outage(self, trace: Trace) -> bool:
         """Whether it failed after a model call did, which says nothing about the agent."""

@@ -128,7 +128,6 @@ class Runner:
                 thread.start()
             while working:
                 with contextlib.suppress(queue.Empty):
-                    # arcops: ignore[scheduling] -- each result names its job, so their order is not kept
                     if isinstance(result := results.get(timeout=_POLL_S), BaseException):
                         raise result
                     working -= result is None

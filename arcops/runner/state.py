@@ -79,5 +79,6 @@ def _standing(database: str) -> tuple[int, ...]:
     found: list[int] = []
     for path in (database, f"{database}-wal"):
         with contextlib.suppress(OSError):
+            # arcops: ignore[clock] -- only says whether the file changed
             found += [(status := os.stat(path)).st_mtime_ns, status.st_size]
     return tuple(found)

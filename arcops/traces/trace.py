@@ -86,8 +86,14 @@ class Trace:
     def decisions(self) -> tuple[Decision, ...]:
         return tuple((step.name, step.key) for step in self.decided)
 
+    @property
+    def is_unanswered(self) -> bool:
+        return any(gap.kind == "failed_calls" for gap in self.not_measured)
+
     def result(self, measure: str) -> Hashable | None:
         """What is compared under one of MEASURES. None for a run that failed, which agrees with no other."""
+        if self.is_unanswered:
+            return Unknown("", "went on without an answer from its model")
         if self.error is not None:
             return None
         keys = [step.key for step in self.decided] if measure == "decisions" else [self.output]
@@ -188,7 +194,7 @@ class _Reading:
         if error is None and (unanswered := self._unanswered()):
             error = f"A model call failed, and the agent went on without its answer: {unanswered:.{_CAUSE_LENGTH_MAX}}"
             cause = f"a model call failed and the agent caught the error ({unanswered:.{_CAUSE_LENGTH_MAX}})"
-            remedy = "Such a run agrees with no other. Mend the call, or retry it in the agent."
+            remedy = "Such a run is left out of the figures. Mend the call, or retry it in the agent."
             gaps.append(NotMeasured("failed_calls", "what the agent does when its model answers", cause, remedy))
         if not steps and output is not None and any(gap.kind == "connection" for gap in gaps):
             steps = [

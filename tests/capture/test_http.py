@@ -162,7 +162,7 @@ def test_closing_changes_the_sampling_that_is_sent_and_the_call_ids_that_come_ba
 
 
 def test_traces_are_sent_but_not_kept_and_a_tool_that_reads_logs_is_no_trace(project):
-    source = POST + "post('/traces', spans=os.getpid())\n"
+    source = POST + "post('/traces', resourceSpans=os.getpid())\n"
     source += "print(urllib.request.urlopen(os.environ['URL'] + '/logs').read())"
     assert '"count": 2' in project.round_trip(source).out
     assert [draw.request["url"] for draw in project.draws()] == ["http://localhost/v1/logs"]

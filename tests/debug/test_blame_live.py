@@ -69,7 +69,7 @@ def test_an_endpoint_that_fails_midway_loses_no_sample_and_gives_no_false_verdic
     assert not result.sampling.noise
     assert result.minimal == (sites(result) == ["y"])
     assert "kept failing: 'ask' gave ConnectionError: The server went away." in result.notes[0]
-    assert any("endpoint's own noise" in note for note in result.notes) == (good_calls < 10)
+    assert any(gap.kind == "noise" for gap in result.not_measured) == (good_calls < 10)
 
 
 def test_a_passing_fault_is_sampled_again(world):

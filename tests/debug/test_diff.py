@@ -77,7 +77,7 @@ def test_a_value_is_traced_in_the_forms_that_code_gives_it(world, draw):
 def test_a_value_that_acts_unseen_is_only_a_suspect(world):
     result = compared(world, lambda door: ask(door, chat("Good evening" if door.now("today").hour > 12 else "Hello")))
     assert causes(result.changes[0].fields[0]) == [("today", False)]
-    assert "probably comes from 'today'" in result.verdict
+    assert "may come from 'today'" in result.verdict
     assert result.folded == ()
 
 
@@ -180,7 +180,7 @@ def test_results_sorted_by_call_id_are_put_down_to_the_ids(world, ids):
 
 def test_ids_are_suspected_when_only_the_first_and_the_last_change_places(world):
     result = tool_loop(world, ("bca", "xzy"), lambda made: sorted(made, key=lambda call: call["id"]))
-    assert "probably comes from 'ask.call_id'" in result.verdict
+    assert "may come from 'ask.call_id'" in result.verdict
 
 
 def test_results_in_arrival_order_are_put_down_to_arrival(world):

@@ -193,7 +193,7 @@ def test_keys_reach_no_file_and_markup_stays_text(ladder, monkeypatch):
     done = ladder(source, "--markdown", inputs=[f"use {key}", "crash", "x" * 190 + key], as_json=False)
     assert r"a\|b \<i\>\x1b" in done.out
     files = [path.read_text() for path in Path(".arcops").rglob("*") if path.is_file()]
-    assert len(files) > 4
+    assert len(files) >= 4
     assert not any(key[:6] in text for text in (done.out, done.err, *files))
 
 

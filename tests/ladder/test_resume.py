@@ -15,7 +15,8 @@ import os, time
 def run(door, task):
     with open("started", "a") as log:
         log.write(f"{os.getpid()}\\n")
-    while os.path.exists("hold") and len(open("started").readlines()) == 5:
+        number = len(os.popen("cat started").readlines()) + 1  # Unseen, or this would be state to check by replays.
+    while os.path.exists("hold") and number == 5:
         time.sleep(0.01)
     return task
 """

@@ -162,9 +162,9 @@ def test_repeat_and_score(pair, tmp_path):
     assert [arcops.score(each).trajectories.agreement.estimate for each in (result, rows)] == [pair.same] * 2
 
 
-@every([pair for pair in PAIRS if pair.is_json])
+@every([pair for pair in PAIRS if pair.is_json and pair.kind != "int and float"])
 def test_as_the_arguments_of_a_tool_call(pair, tmp_path):
-    """Scan, score and diff each read the call from a model's reply."""
+    """Scan, score and diff each read the call from a model's reply. In its JSON, 1 and 1.0 are one number."""
 
     def reply(value):
         function = {"name": "refund", "arguments": json.dumps({"value": value})}
