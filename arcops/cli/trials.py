@@ -135,6 +135,9 @@ def _score(args: argparse.Namespace) -> int:
 
     result = score(args.file, k=args.k, leaderboard=args.leaderboard, **options.reading_arguments(args))
     options.emit(result, args)
+    if args.fail_under is not None and result.not_measured:
+        print(f"Gate failed: {result.not_measured[0].sentence}", file=sys.stderr)
+        return 1
     worst = result.pass_hat_bounds.low
     if args.fail_under is not None and worst < args.fail_under - 1e-12:
         missing = " with missing runs counted as failed" if result.missing else ""
@@ -217,7 +220,9 @@ def _compare(args: argparse.Namespace) -> int:
     options.emit(result, args)
     if not args.fail_if:
         return 0
-    if _fails(result, args.fail_if):
+    if result.not_measured:
+        print(f"Gate failed: {result.not_measured[0].sentence}", file=sys.stderr)
+    elif _fails(result, args.fail_if):
         print(f"Gate failed: --fail-if {args.fail_if}.", file=sys.stderr)
     elif _outages_could_fail(result, args.fail_if):
         print(f"Gate failed: too many runs are missing for --fail-if {args.fail_if}. Run them again.", file=sys.stderr)

@@ -16,6 +16,10 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from arcops.errors import ArcopsError
+from arcops.traces.equality import Unknown, ValueKey, key_of
+from arcops.traces.trace import action_in
+from arcops.wire.base import Reply, ToolCall, as_action
+from arcops.wire.shapes import mappings, text_of
 
 # The likeliest name comes first. A dot steps into a nested object.
 _USUAL = {
@@ -67,6 +71,7 @@ _OUTAGE = re.compile(
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[,. '])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,](?P<part>\d+))?")
 _NUMBER_MAX = 1e15
+_KEY_LENGTH_MAX = 16
 _TIME = re.compile(r"[T ,]+\d{1,2}:\d\d.*")
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
 _MONTH_NAMED = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y")
@@ -150,12 +155,13 @@ def says_no_verdict(text: str) -> bool:
     return bool(_NO_VERDICT.fullmatch(keyword(text)))
 
 
-def canonical(value: Any) -> str:
+def _as_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode(errors="surrogatepass")).hexdigest()[:12]
+    """A name for a value in a stored file, so it must never change. To compare values, use `key_of`."""
+    return hashlib.sha256(_as_json(value).encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def label(value: Any) -> str | None:
@@ -163,17 +169,25 @@ def label(value: Any) -> str | None:
     if value is None or value != value:
         return None
     is_json = isinstance(value, bool | dict | list | tuple)  # Rows in memory also hold dates and NumPy's numbers.
-    text = canonical(value) if is_json else unicodedata.normalize("NFC", str(value)).strip()
+    text = _as_json(value) if is_json else unicodedata.normalize("NFC", str(value)).strip()
     return (text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text) or None
 
 
-def content(value: Any) -> str | None:
-    """Replies are only ever compared, so a digest stands for each."""
-    return None if value is None else digest(value)
+def content(value: Any) -> ValueKey | None:
+    """Replies are only ever compared, so a key stands for each."""
+    return None if value is None else _shortened(key_of(value))
 
 
-def answer(value: Any) -> str | None:
-    return content(label(value))
+def answer(value: Any) -> ValueKey | None:
+    """A sheet cannot tell 12 from "12", so a lone number or word is taken by its spelling. NumPy's have `item`."""
+    return content(label(value) if isinstance(value, str | int | float) or hasattr(value, "item") else value)
+
+
+def _shortened(key: ValueKey) -> ValueKey:
+    """A table may hold a million keys."""
+    if isinstance(key, Unknown) or len(key) <= _KEY_LENGTH_MAX:
+        return key
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:_KEY_LENGTH_MAX]
 
 
 def number(value: Any, *, whole: bool = False) -> float | None:
@@ -240,42 +254,50 @@ def outage(value: Any) -> bool | None:
     """Whether an error or a status says that the run never got a fair try. None if it reports nothing."""
     if not value or is_empty(value):
         return None
-    text = keyword(value) if isinstance(value, str) else canonical(value)
+    text = keyword(value) if isinstance(value, str) else _as_json(value)
     if text in _FAILS or text == "0":
         return None
     return text in ("true", "1", "yes") or says_no_verdict(text) or bool(_OUTAGE.search(text[:1000]))
 
 
-def calls(value: Any) -> tuple[str, ...] | None:
-    """The tool calls of a trajectory, each as its name and key-sorted arguments. Call ids and spacing are left out."""
+def calls(value: Any) -> tuple[ValueKey, ...] | Unknown | None:
+    """The key of each tool call in a trajectory, native or written as text. Call ids and spacing are left out."""
     value = _decoded(value)
     if not isinstance(value, list | tuple):
         return None
     found = []
-    for item in value:
+    for position, item in enumerate(value, 1):
         if isinstance(item, dict) and "role" in item:
-            found += _calls_in_message(item) if item["role"] == "assistant" else []
+            found += _calls_in_message(item, is_last=position == len(value)) if item["role"] == "assistant" else []
         else:
-            found.append(item)
-    return tuple(map(_call, found))
+            found.append(_call(item))
+    keys = tuple(_shortened(key_of(call)) for call in found)
+    return next((key for key in keys if isinstance(key, Unknown)), keys)
 
 
-def _calls_in_message(message: dict[str, Any]) -> list[Any]:
-    if isinstance(message.get("tool_calls"), list) and message["tool_calls"]:
-        return list(message["tool_calls"])
-    blocks = message.get("content")
-    return [block for block in blocks if dig(block, "type") == "tool_use"] if isinstance(blocks, list) else []
+def _calls_in_message(message: dict[str, Any], *, is_last: bool) -> list[Any]:
+    """Code in the last message is the answer: nothing shows that it was run."""
+    listed = message.get("tool_calls") if isinstance(message.get("tool_calls"), list) else None
+    native = listed or mappings([message.get("function_call")])
+    native = native or [block for block in mappings(message.get("content")) if block.get("type") == "tool_use"]
+    if native:
+        return list(map(_call, native))
+    return action_in(Reply(text=text_of(message.get("content"))), runs_code=not is_last) or []
 
 
-def _call(call: Any) -> str:
+def _call(call: Any) -> Any:
     if not isinstance(call, dict):
-        return call if isinstance(call, str) else canonical(call)
+        return call
     call = call["function"] if isinstance(call.get("function"), dict) else call
     name = call.get("name") or call.get("function") or call.get("tool")
-    if name is None:
-        return canonical(call)
-    arguments = next((call[key] for key in ("arguments", "input", "args", "kwargs") if key in call), None)
-    return digest([name, _decoded(arguments)])
+    given = next((key for key in ("arguments", "input", "args", "kwargs") if key in call), None)
+    if not isinstance(name, str):
+        return call
+    if given is None:  # Then its other fields are all that can tell it from another call of that tool.
+        return {key: each for key, each in call.items() if key not in ("id", "call_id")}
+    if not isinstance(call[given], str) and isinstance(key_of(call[given]), Unknown):
+        return call
+    return as_action([ToolCall.of(None, name, call[given])])[0]
 
 
 def _decoded(value: Any) -> Any:

@@ -19,8 +19,9 @@ from arcops.importers import cells
 from arcops.importers.cells import Columns, KeyPath, find_path, plain_name, values_at
 from arcops.importers.files import Batch, in_batches, read_batches
 from arcops.importers.formats import Unfolder, trial_columns
-from arcops.results import Result
-from arcops.stats.wording import listed
+from arcops.results import NotMeasured, Result
+from arcops.stats.wording import counted, listed
+from arcops.traces.equality import Unknown
 
 BASE_ARM, REPEAT_ARM, REWORDING_ARM = "base", "repeat", "rewording"
 STATED_CONDITIONS = ("model", "provider", "quantization", "fingerprint", "commit", "image_digest")
@@ -40,12 +41,16 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "answer": cells.answer,
     "text": cells.content,
 }
+_COMPARED = ("calls", "answer", "text")
 _KINDS = {bool: "true or false", int: "a number", float: "a number", str: "text"}
 
 
 @dataclass
 class Trials:
-    """`columns` holds one list a role, for the roles that the source has. `numbers` says where each trial came from."""
+    """`columns` holds one list a role, for the roles that the source has. `numbers` says where each trial came from.
+
+    `not_measured` is by role, for those that hold a value which cannot be compared.
+    """
 
     where: str
     unit: str = "row"
@@ -54,6 +59,7 @@ class Trials:
     column_names: dict[str, str] = field(default_factory=dict)
     keys: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    not_measured: dict[str, NotMeasured] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -146,10 +152,16 @@ class Trials:
         return tally
 
     def by_task(self, values: Iterable[Any]) -> dict[str, list[Any]]:
-        """One value a trial, gathered by task, without empty values and outages."""
+        """One value a trial, gathered by task, without outages and what is empty or cannot be compared."""
         kept = zip(self["task"], values, self["outage"], strict=True)
         pairs = [(task, value) for task, value, outage in kept if value is not None and not outage]
+        if self.not_measured:
+            pairs = [(task, value) for task, value in pairs if not _is_unknown(value)]
         return grouped((task for task, _ in pairs), (value for _, value in pairs))
+
+
+def _is_unknown(value: Any) -> bool:
+    return any(isinstance(part, Unknown) for part in (value if isinstance(value, tuple) else (value,)))
 
 
 def grouped(keys: Iterable[Any], values: Iterable[Any]) -> dict[Any, list[Any]]:
@@ -302,7 +314,9 @@ class _TrialReader:
         if role not in self._readers and (names := _plain_labels(values, types)) is not None:
             return names
         try:
-            if types <= {str, int, float, bool, type(None)}:
+            # To a dict 1, 1.0 and true are one key, and as replies they differ.
+            is_mixed = role in _COMPARED and len(types & {int, float, bool}) > 1
+            if types <= {str, int, float, bool, type(None)} and not is_mixed:
                 known = {value: read(value) for value in dict.fromkeys(values)}
                 return [known[value] for value in values]
             return [read(value) for value in values]
@@ -359,6 +373,7 @@ class _TrialReader:
             raise ArcopsError(f"{trials.where} has no rows. Export the results again.")
         _check_tasks(trials)
         _mark_outages(trials)
+        _note_unknowns(trials)
         if trials.column_names.get("seconds", "").endswith("ms"):
             trials.columns["seconds"] = [value and value / 1000 for value in trials["seconds"]]
 
@@ -434,3 +449,13 @@ def _mark_outages(trials: Trials) -> None:
     ):
         trials.notes.append(f"Failed runs with an error that does not look like an outage stay failed: {standing:,}.")
     trials.columns["outage"] = [passed is None for passed in verdicts]
+
+
+def _note_unknowns(trials: Trials) -> None:
+    for role in _COMPARED:
+        unknown = [(at, key) for at, key in enumerate(trials.columns.get(role, ())) if isinstance(key, Unknown)]
+        if unknown:
+            at, first = unknown[0]
+            what = f"the {trials.column_names[role]} of {counted(len(unknown), 'run')}"
+            remedy = f"Those runs are left out where it is compared. To go without it, give --column {role}=''."
+            trials.not_measured[role] = NotMeasured("incomparable", what, f"{trials.place(at)} {first.why}", remedy)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from arcops.entropy.door import Entropy
 from arcops.errors import ArcopsError
+from arcops.traces.equality import key_of, seen
 from arcops.wire.shapes import Json
 
 
@@ -53,7 +54,7 @@ def review(
     winner, samples = _vote(guard.votes, first, resample) if guard.votes else (first, 1)
     chosen = winner or first
     objection = _objection(guard, door, site, messages, winner.writes) if winner else "the samples did not agree"
-    verdict = "blocked" if objection else "allowed" if chosen.action == first.action else "replaced"
+    verdict = "blocked" if objection else "allowed" if chosen is first else "replaced"
     outcome = {"proposed": first.action, "action": chosen.action, "samples": samples, "reason": objection}
     # A call, not a decision: two runs that did the same thing agree, whether or not the guard had to look.
     door.call(site, _verdict, verdict, **outcome)
@@ -68,9 +69,9 @@ def _vote(votes: int, first: Proposal, resample: Callable[[], Proposal]) -> tupl
     """The majority, if any, and the samples taken. Stops as soon as more samples could not change the result."""
     ballots = [first]
     while True:
-        actions = [ballot.action for ballot in ballots]
-        leader = max(ballots, key=lambda ballot: actions.count(ballot.action))
-        lead = actions.count(leader.action)
+        keys = [seen(key_of(ballot.action)) for ballot in ballots]
+        lead = max(map(keys.count, keys))
+        leader = next(ballot for ballot, key in zip(ballots, keys, strict=True) if keys.count(key) == lead)
         if 2 * lead > votes:
             return leader, len(ballots)
         if 2 * (lead + votes - len(ballots)) <= votes:

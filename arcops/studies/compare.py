@@ -24,7 +24,7 @@ from arcops.importers.trials import (
     read_trials,
     require_verdicts,
 )
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.agreement import cross_agreement, pair_agreement, pass_hat, rerun_variance
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import Z_95, cluster_interval, task_interval, wilson, zero_bound
@@ -97,6 +97,7 @@ class CompareResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str = ""
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 class Arm:
@@ -289,6 +290,7 @@ def _judge(pair: PairedArms, floors: tuple[Floor, ...], reruns: list[Trials]) ->
         beyond_chance, nearest = effect.excludes_zero, min(abs(effect.low), abs(effect.high))
     real = floor is not None and beyond_chance and abs(effect.estimate) > floor + _ROUNDING
     base, other = _side(pair.base, pair), _side(pair.other, pair)
+    read = (pair.base.trials, pair.other.trials, *reruns)
     return CompareResult(
         on="answers" if pair.on_answers else "score",
         k=pair.base.k,
@@ -309,6 +311,7 @@ def _judge(pair: PairedArms, floors: tuple[Floor, ...], reruns: list[Trials]) ->
         conditions_changed=differences(base.conditions, other.conditions),
         conditions=other.conditions,
         notes=tuple(_notes(pair, floors, reruns)),
+        not_measured=tuple(dict.fromkeys(gap for each in read for gap in each.not_measured.values())),
     )
 
 
@@ -348,6 +351,7 @@ def _notes(pair: PairedArms, floors: tuple[Floor, ...], reruns: list[Trials]) ->
 
 
 def _verdict(result: CompareResult) -> Iterator[str]:
+    yield from (gap.sentence for gap in result.not_measured)
     if result.on == "answers":
         what = f"{percent(result.effect)} of answers changed"
         chance = all(floor.excess.low > 0 for floor in result.floors)

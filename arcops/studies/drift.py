@@ -17,7 +17,7 @@ from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.importers import cells
 from arcops.importers.trials import Source, Trials, differences, grouped, read_trials
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import SIGNAL_NAMES, counted, listed, signed_points
 from arcops.studies.drift_signals import ALPHA, Round, Signal, SignalShift, State, Track
@@ -91,6 +91,7 @@ class DriftResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str = ""
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 def drift(
@@ -137,6 +138,7 @@ def drift(
         series=tuple(series for endpoint in endpoints for series in endpoint.series()),
         conditions=used[-1].conditions(),
         notes=(*trials.notes, *(note for each in endpoints for note in each.notes(ALPHA / tests, len(endpoints) > 1))),
+        not_measured=tuple(gap for source in sources for gap in source.not_measured.values()),
     )
     return replace(result, verdict=" ".join(_verdict(result, {each.name: each for each in endpoints})))
 
@@ -235,6 +237,7 @@ def _agreed_rounds(found: list[dict[int, float]]) -> list[int]:
 
 
 def _verdict(result: DriftResult, endpoints: Mapping[str | None, _Endpoint]) -> Iterator[str]:
+    yield from (gap.sentence for gap in result.not_measured)
     for change in result.changes:
         yield f"{change.endpoint or 'The results'} changed at round {endpoints[change.endpoint].dated(change.round)}:"
         yield "; ".join(_moved(shift) for shift in change.shifts if shift.p < ALPHA) + "."
@@ -276,6 +279,7 @@ def joined(sources: Sequence[Trials]) -> Trials:
     for source in sources:
         whole.numbers += source.numbers
         whole.notes += source.notes
+        whole.not_measured |= source.not_measured
         whole.column_names |= source.column_names
     rounds = [key for each in sources for key in dict.fromkeys(zip(each["endpoint"], each["round"], strict=True))]
     if None in whole["round"] or len(dict.fromkeys(rounds)) < len(rounds):

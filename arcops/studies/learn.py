@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from arcops.conditions import Conditions
+from arcops.entropy.answerers import Budget
 from arcops.errors import ArcopsError
 from arcops.files import parse_json, read_text
 from arcops.guidelines.file import Rule, append_rules, one_line, with_added
@@ -23,11 +24,10 @@ from arcops.results import NotMeasured, Result
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson
 from arcops.stats.wording import counted, listed
-from arcops.studies.actions import ActionReader, calls_in, describe, identity
+from arcops.studies.actions import ActionReader, action_key, calls_in, describe
 from arcops.studies.requests import Request
 from arcops.studies.sampler import SampleFile, Sampler, Wanted, check_count
 from arcops.studies.scan import ScanResult, requests_of
-from arcops.studies.sender import Budget
 from arcops.tape.redaction import redact
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply
@@ -110,7 +110,8 @@ class Aim:
         return self.request.with_body(request_with_rules(self.request.body, texts, self.request.wire))
 
     def hits(self, replies: Sequence[Reply]) -> int:
-        return sum(identity(self.reading.action(reply)) == identity(self.wanted) for reply in replies)
+        runs_code, wanted = any(map(calls_in, (self.wanted, *self.unwanted))), action_key(self.wanted)
+        return sum(action_key(self.reading.action(reply, runs_code=runs_code)) == wanted for reply in replies)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from arcops.conditions import Conditions, current_conditions
+from arcops.entropy.answerers import Budget
 from arcops.errors import ArcopsError
 from arcops.importers.cells import digest
 from arcops.importers.probe_log import Phase, Pin, ProbedPrompt, ProbedReply, ProbeResult, append_round, check_log
@@ -20,10 +22,11 @@ from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import median_interval, task_interval, zero_bound
 from arcops.stats.wording import counted, joined, listed, percent
-from arcops.studies.actions import ActionReader
+from arcops.studies.actions import ActionReader, action_key
 from arcops.studies.requests import Prompts, Request, read_requests
-from arcops.studies.sender import BAD_REQUEST, Budget, NotSent, Sender
+from arcops.studies.sender import BAD_REQUEST, NotSent, Sender
 from arcops.tape.redaction import redact
+from arcops.traces.equality import ValueKey, key_of
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply
 from arcops.wire.shapes import mapping, text_of
@@ -97,6 +100,7 @@ class _Prober:
         self.sender = Sender(client, budget, retries_faults=False)
         self._reading, self._progress = reading, progress
         self._refused: set[str] = set()
+        self._names: dict[ValueKey, str] = {}
 
     def send(self, name: str, *, concurrent: bool = False, first: bool = False) -> _Sent | None:
         """None if it was not sent."""
@@ -117,15 +121,21 @@ class _Prober:
         reply = read_reply(answer.body)
         if reply.cache_hit:
             return _Sent(name, ProbedReply(concurrent, cached=True), reply)
+        said = [reply.text, reply.refusal, [[call.name, call.arguments] for call in reply.tool_calls]]
+        action = self._reading.action(reply)
         probed = ProbedReply(
             concurrent,
-            text=digest([reply.text, reply.refusal, [(call.name, call.arguments) for call in reply.tool_calls]]),
-            decision=digest(self._reading.action(reply)),
-            reasoning=digest(reply.reasoning) if reply.reasoning else None,
+            text=self._name(key_of(said), said),
+            decision=self._name(action_key(action), action),
+            reasoning=self._name(key_of(reply.reasoning), reply.reasoning) if reply.reasoning else None,
             tokens=reply.completion_tokens,
             seconds=round(answer.seconds, 4),
         )
         return _Sent(name, probed, reply)
+
+    def _name(self, key: ValueKey, value: Any) -> str:
+        """Equal keys get one name. It is a digest of the value, since `drift` compares it with those in older logs."""
+        return self._names.setdefault(key, digest(value))
 
     def send_together(self, names: Sequence[str], jobs: int) -> list[_Sent | None]:
         pool = ThreadPoolExecutor(jobs)

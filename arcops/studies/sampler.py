@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from arcops.conditions import Conditions, current_conditions
+from arcops.entropy.answerers import Budget
 from arcops.errors import ArcopsError
 from arcops.files import Log, read_text
 from arcops.importers.cells import digest
@@ -28,7 +29,7 @@ from arcops.results import NotMeasured, from_plain, to_plain
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import too_deep
 from arcops.studies.requests import Request
-from arcops.studies.sender import BAD_REQUEST, CHAT, Budget, NotSent, Sender
+from arcops.studies.sender import BAD_REQUEST, CHAT, NotSent, Sender
 from arcops.tape.redaction import redact
 from arcops.wire.base import Reply
 from arcops.wire.formats import read_reply

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from arcops.conditions import Conditions
+from arcops.entropy.answerers import Budget
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
 from arcops.results import NotMeasured, Result
@@ -21,16 +22,18 @@ from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import wilson, zero_bound
 from arcops.stats.wording import counted, listed
-from arcops.studies.actions import ActionReader, ChangeKind, calls_in, change_between, identity
+from arcops.studies.actions import ActionReader, ChangeKind, action_key, calls_in, change_between
 from arcops.studies.requests import Request, history_key
 from arcops.studies.sampler import SampleFile, Sampler, Wanted, check_count, is_cut
-from arcops.studies.sender import CHAT, Budget
+from arcops.studies.sender import CHAT
 from arcops.studies.trajectory import RecordedStep, Source, Trajectory, read_trajectory
+from arcops.traces.equality import Unknown, seen
 from arcops.wire.base import Reply
 from arcops.wire.shapes import Json, mapping
 
 # fragile: a sample departed from the recording. narrow: none did, but the margin is inside the band.
-# held: none did, and the margin is wide or unknown. unfinished: none did, but samples are missing.
+# held: none did, and the margin is wide or unknown. unfinished: none did, but samples are missing or
+# the recorded action cannot be seen whole.
 Status = Literal["fragile", "narrow", "held", "unfinished"]
 
 _BAND_MIN = 1.0
@@ -193,9 +196,18 @@ def scan(
 
 
 def _unfinished(steps: Sequence[ScannedStep]) -> Iterator[NotMeasured]:
-    if names := [step.name for step in steps if step.status == "unfinished"]:
-        what = f"{'step' if len(names) == 1 else 'steps'} {listed(names, _STEPS_NAMED)}"
-        yield NotMeasured("samples", what, "samples are missing", "Mend what the notes name, and scan again.")
+    by_gap: dict[tuple[str, str, str], list[str]] = {}
+    for step in steps:
+        if step.status != "unfinished":
+            continue
+        gap = ("samples", "samples are missing", "Mend what the notes name, and scan again.")
+        if isinstance(key := action_key(step.recorded), Unknown):
+            gap = ("incomparable", f"the recorded action {key.why}", "Keep that out of what the model writes.")
+        by_gap.setdefault(gap, []).append(step.name)
+    for (kind, cause, remedy), names in by_gap.items():
+        yield NotMeasured(
+            kind, f"{'step' if len(names) == 1 else 'steps'} {listed(names, _STEPS_NAMED)}", cause, remedy
+        )
 
 
 def _usual_band(temperatures: list[Any]) -> float:
@@ -215,19 +227,23 @@ class _StepSamples:
     replies: list[Reply]
 
     def summary(self) -> ScannedStep:
-        recorded = self.reading.action(self.step.reply)
-        actions = [self.reading.action(reply) for reply in self.replies]
-        keys = [identity(action) for action in actions]
+        recorded, *actions = (
+            self.reading.action(reply, runs_code=self.step.runs_code) for reply in (self.step.reply, *self.replies)
+        )
+        # What can be seen of two actions may show that they differ, but only whole keys show that they do not.
+        recorded_key, whole_keys = action_key(recorded), list(map(action_key, actions))
+        keys = list(map(seen, whole_keys))
         counts, examples = Counter(keys), dict(zip(reversed(keys), reversed(actions), strict=True))
         alternatives = tuple(
             Alternative(examples[key], count, change_between(recorded, examples[key]))
             for key, count in counts.most_common()
-            if key != identity(recorded)
+            if key != seen(recorded_key)
         )
         flips, missing = sum(each.count for each in alternatives), self.asked - len(keys)
         margin = self._margin(keys)
         narrow = margin is not None and margin <= self.band
-        status: Status = "fragile" if flips else "unfinished" if missing else "narrow" if narrow else "held"
+        is_open = missing or isinstance(recorded_key, Unknown)
+        status: Status = "fragile" if flips else "unfinished" if is_open else "narrow" if narrow else "held"
         return ScannedStep(
             name=self.step.name,
             recorded=recorded,
@@ -235,7 +251,7 @@ class _StepSamples:
             missing=missing,
             flips=flips,
             flip_rate=wilson(flips, len(keys)) if keys else None,
-            agreement=pair_agreement(counts.values()) if len(keys) > 1 else None,
+            agreement=pair_agreement(Counter(whole_keys).values()) if len(keys) > 1 else None,
             margin=margin,
             fragile=None if status == "unfinished" else bool(flips),
             status=status,

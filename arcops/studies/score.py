@@ -18,7 +18,7 @@ from arcops.importers import cells
 from arcops.importers.cells import find_path, plain_name
 from arcops.importers.files import read_batches
 from arcops.importers.trials import Source, Trials, read_trials, require_verdicts
-from arcops.results import Result
+from arcops.results import NotMeasured, Result
 from arcops.stats.agreement import edit_distance, pair_agreement, pass_at, pass_hat, single_run_gap
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import cluster_interval, ratio_interval, tallied_interval, task_interval, zero_bound
@@ -107,6 +107,7 @@ class ScoreResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str = ""
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 def score(
@@ -161,6 +162,7 @@ def score(
         columns={role: trials.column_names[role] for role in ("task", "trial", "passed", "cluster") if role in trials},
         conditions=trials.conditions(),
         notes=(*trials.remarks(), *tasks.remarks(k)),
+        not_measured=tuple(trials.not_measured.values()),
     )
     return replace(result, verdict=" ".join(_verdict(result)))
 
@@ -249,7 +251,7 @@ def _distances(runs: Sequence[tuple[str, ...]]) -> list[int]:
 
 
 def _verdict(result: ScoreResult) -> list[str]:
-    said = []
+    said = [gap.sentence for gap in result.not_measured]
     if result.missing:
         said.append(
             f"{result.runs - result.missing:,} of {result.runs:,} runs were evaluated, on {result.tasks_scored:,} "

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from arcops.entropy import system
+from arcops.entropy.answerers import Budget
 from arcops.kernel.agent import Model
 from arcops.models.addresses import ADDRESSES
 from arcops.models.anthropic import to_anthropic
@@ -31,19 +32,6 @@ _ATTEMPTS_MAX = 3
 _BACKOFF_S = 0.25
 _RETRY_AFTER_S_MAX = 60.0
 _NO_SUCH_ADDRESS = (404, 405, 501)
-
-
-class Budget:
-    """Requests sent, retries included. Several samplers may share it."""
-
-    def __init__(self, calls_max: int | None) -> None:
-        self.calls, self.calls_max, self._lock = 0, calls_max, threading.Lock()
-
-    def take(self) -> bool:
-        with self._lock:
-            granted = self.calls != self.calls_max
-            self.calls += granted
-            return granted
 
 
 class NotSent(Exception):
@@ -159,7 +147,7 @@ class Sender:
         self._wait()
         if self.stopped:
             raise NotSent
-        if not self._budget.take():
+        if not self._budget.spend():
             self._over_budget = True
             raise NotSent
         started = system.monotonic()

@@ -22,11 +22,13 @@ from arcops.studies.requests import Request, given_request, is_tape, not_on_tape
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
 from arcops.tape.redaction import redact, register_environment
+from arcops.traces.trace import trace_of
 from arcops.wire.base import Reply
 from arcops.wire.chat import tool_calls_of
 from arcops.wire.formats import read_reply, read_request
 from arcops.wire.recorded import model_calls_in, model_reply
 from arcops.wire.shapes import Json, mapping, mappings, parsed
+from arcops.wire.written_calls import written_code
 
 Source = str | os.PathLike[str] | Tape | Mapping[str, Any] | Sequence[Any]
 
@@ -53,6 +55,7 @@ class RecordedStep:
     request: Request
     reply: Reply
     margin: float | None = None
+    runs_code: bool = True
 
 
 @dataclasses.dataclass
@@ -91,6 +94,7 @@ def _from_tape(tape: Tape) -> Trajectory:
     calls = [(draw, model_reply(draw)) for draw in model_calls_in(tape.draws)]
     replies = {draw: reply for draw, reply in calls if reply.error is None}
     decisions, votes = _decisions_by_call([draw for draw in tape.draws if draw in replies or draw.source == DECISION])
+    answer = _final_answer(tape, replies)
     steps, partial, unread, seeded = [], 0, 0, False
     for draw, reply in replies.items():
         if draw in votes:
@@ -105,7 +109,7 @@ def _from_tape(tape: Tape) -> Trajectory:
             request, seeded = request.with_settings({"seed": None}), seeded or settings.get("temperature") != 0
         decision = decisions.get(draw)
         margin = decision.notes.margin if decision and decision.notes.margin is not None else reply.margin
-        steps.append(RecordedStep((decision or draw).site, request, reply, margin))
+        steps.append(RecordedStep((decision or draw).site, request, reply, margin, draw is not answer))
     notes = {
         "The tape ends before its run did.": not tape.complete,
         "The recorded seed was not sent, since it would make the samples repeat.": seeded,
@@ -117,6 +121,14 @@ def _from_tape(tape: Tape) -> Trajectory:
         remedy = "Use `arcops repeat`, which runs the agent itself."
         gaps.append(NotMeasured("format", counted(unread, "model call"), cause, remedy))
     return Trajectory(tape.path, _numbered(steps), [note for note, applies in notes.items() if applies], gaps)
+
+
+def _final_answer(tape: Tape, replies: dict[Draw, Reply]) -> Draw | None:
+    """The last model call, if its reply holds code that the agent only handed on."""
+    last = next(reversed(replies), None)
+    if last is None or not written_code(replies[last].text):
+        return None
+    return None if any(step.draw is last for step in trace_of(tape).steps) else last
 
 
 def _decisions_by_call(draws: list[Draw]) -> tuple[dict[Draw, Draw], set[Draw]]:
@@ -172,7 +184,10 @@ def _from_messages(source: Any, where: Mapping[str, object], system: str | None,
     model = row["model"] if isinstance(row.get("model"), str) else None
     steps = [
         RecordedStep(
-            str(number), Request(parameters | {"messages": messages[:at]}), read_reply(messages[at] | {"model": model})
+            str(number),
+            Request(parameters | {"messages": messages[:at]}),
+            read_reply(messages[at] | {"model": model}),
+            runs_code=at + 1 < len(messages),
         )
         for number, at in enumerate(positions, 1)
     ]
