@@ -1,8 +1,10 @@
-"""The list of what capture could not control."""
+"""The list of what capture could not control, and how a captured process tells its user so."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 
 from arcops.capture.ownership import OWN_CODE
+from arcops.printable import printable
 from arcops.tape.redaction import redact
 
 STANDARD_INPUT = "standard input"
@@ -10,6 +12,7 @@ _LISTED_MAX = 200
 
 _noted: dict[str, None] = {}
 before_listing: list[Callable[[], None]] = []
+_SHOWN_MAX = 12
 
 
 def note(what: str) -> None:
@@ -32,3 +35,17 @@ def listed() -> list[str]:
 def clear(but: str | None = None) -> None:
     for what in [what for what in _noted if but is None or not what.startswith(but)]:
         del _noted[what]
+
+
+def uncontrolled_lines(uncontrolled: Sequence[str]) -> list[str]:
+    more = [f"and {len(uncontrolled) - _SHOWN_MAX} more"] if len(uncontrolled) > _SHOWN_MAX else []
+    return [f"  {each}" for each in (*uncontrolled[:_SHOWN_MAX], *more)]
+
+
+def say(message: str, uncontrolled: Sequence[str] = ()) -> None:
+    """On standard error, since standard output is the program's."""
+    lines = [f"arcops: {message}"]
+    if uncontrolled:
+        lines += ["arcops: Not controlled:", *uncontrolled_lines(uncontrolled)]
+    text = printable("\n".join(lines))
+    os.write(2, f"{text}\n".encode())  # The program may have replaced sys.stderr.

@@ -5,6 +5,9 @@
     for tool in tools:          for tool in __arcops__.ordered(tools, SITE):
 
 Every new node takes the position of the one it wraps, so tracebacks point where they did.
+
+The linter's resolver reads one module at a time, so it cannot know what another module or a library passes in. Every
+place that would show the order of a set, if it were given one, is therefore wrapped as well.
 """
 
 import ast
@@ -16,7 +19,6 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-from arcops.capture.possible_sets import POSSIBLE_SET, possible_sets
 from arcops.lint.project import recursion_limit
 from arcops.lint.resolve import DrawPlace, find_draws
 
@@ -27,6 +29,12 @@ Finish = Callable[[ast.Module, bytes, str], None]
 _RECURSION_LIMIT = 8000
 # Code that hands a reading back to the event loop needs the loop's true time.
 _SCHEDULES_BY_LOOP_TIME = re.compile(rb"\b(timeout_at|call_at|reschedule|sleep_until|CancelScope)\b")
+POSSIBLE_SET = "possible-set"
+_SHOW_ORDER = ("list", "tuple", "iter", "enumerate", "zip", "map", "filter", "str", "repr", "print")
+_METHODS_THAT_SHOW_ORDER = ("join", "format", "fromkeys")
+_HIDE_ORDER = ("sorted", "set", "frozenset", "len", "any", "all", "sum", "min", "max")
+_GIVE_NO_SET = (*_SHOW_ORDER, "range", "sorted", "reversed", "len", "open", "items", "keys", "values", "split")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class Rewritten(NamedTuple):
@@ -113,3 +121,46 @@ def _first_ordinary_statement(tree: ast.Module) -> int:
 def _import_runtime(tree: ast.Module) -> ast.stmt:
     statement = ast.ImportFrom("arcops.capture", [ast.alias("runtime", RUNTIME)], 0)
     return ast.copy_location(statement, tree.body[_first_ordinary_statement(tree)])
+
+
+def possible_sets(node: ast.AST, scope: tuple[str, ...] = (), *, hidden: bool = False) -> Iterator[DrawPlace]:
+    """`hidden` says that `node` is the argument of a call that is blind to its order."""
+    if isinstance(node, ast.Assert):  # pytest would explain the added call in each failure.
+        return
+    if isinstance(node, _SCOPES):
+        if any(word in ast.unparse(each) for each in node.decorator_list for word in ("jit", "vectorize")):
+            return  # Numba and its like compile the bytecode, and refuse a call into Python.
+        scope = (*scope, node.name)
+    for operand in () if hidden else filter(_may_be_a_set, _shown_by(node)):
+        yield DrawPlace(operand, POSSIBLE_SET, "", ".".join(scope), False)
+    for child in ast.iter_child_nodes(node):
+        yield from possible_sets(child, scope, hidden=_callee(node) in _HIDE_ORDER)
+
+
+def _shown_by(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.For():
+            return [node.iter]
+        case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
+            return [loop.iter for loop in node.generators if not loop.is_async]
+        case ast.FormattedValue():
+            return [node.value]
+        case ast.List() | ast.Tuple() if isinstance(node.ctx, ast.Load):
+            return [item.value for item in node.elts if isinstance(item, ast.Starred)]
+        case ast.Call(func=ast.Name(id=name)) if name in _SHOW_ORDER:
+            return node.args
+        case ast.Call(func=ast.Attribute(attr=name)) if name in _METHODS_THAT_SHOW_ORDER:
+            return [*node.args, *(keyword.value for keyword in node.keywords)]
+    return []
+
+
+def _may_be_a_set(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.BitOr | ast.BitAnd | ast.BitXor | ast.Sub)
+    kinds = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Await | ast.BoolOp | ast.IfExp
+    return isinstance(node, kinds) and _callee(node) not in _GIVE_NO_SET
+
+
+def _callee(node: ast.AST) -> str:
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "id", None) or getattr(function, "attr", "")

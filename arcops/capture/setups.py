@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from arcops.capture import gaps
-from arcops.capture.notices import say
+from arcops.capture.gaps import say
 from arcops.entropy.answerers import Reuse
 from arcops.entropy.lifecycle import new_header, running
 from arcops.entropy.replayer import Replayer

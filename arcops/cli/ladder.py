@@ -16,8 +16,7 @@ from arcops.ladder.result import LadderResult
 from arcops.models.environment import environment_of
 from arcops.printable import printable
 from arcops.runner.jobs import executor_from
-from arcops.runner.targets import Target
-from arcops.runner.tasks import load_inputs
+from arcops.runner.targets import Target, load_inputs
 from arcops.stats.wording import counted, joined
 
 _LADDER_HELP = """Close an agent's sources of nondeterminism in order, and measure what each one costs.

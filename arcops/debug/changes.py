@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from arcops.debug.fields import Field, changed_fields
-from arcops.debug.pairing import align_steps, by_fan_out, decision_pair, pair_up, told_apart
+from arcops.debug.pairing import Renaming, align_steps, by_fan_out, decision_pair, pair_up, told_apart
 from arcops.debug.readable import canonical, ending_of, place_of, request_of, value_of
-from arcops.debug.renaming import Renaming
 from arcops.debug.tracing import Differing
 from arcops.entropy.recorded import Identity, family, identity
 from arcops.entropy.sources import CALL_SOURCES

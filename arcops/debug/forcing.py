@@ -6,8 +6,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from arcops.debug.phrases import listed, said
-from arcops.debug.readable import canonical, is_sleep, value_of
+from arcops.debug.readable import canonical, is_sleep, listed, said, value_of
 from arcops.errors import ArcopsError
 from arcops.tape.format import Draw, Outcome, Tape, label
 from arcops.tape.redaction import register_environment

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from arcops.debug.pairing import align_steps, decision_pair, step_text, told_apart
-from arcops.debug.phrases import first_flip, listed
-from arcops.debug.readable import ending_of, value_of
+from arcops.debug.readable import ending_of, first_flip, listed, value_of
 from arcops.debug.results import DecisionPair
 from arcops.errors import ArcopsError
 from arcops.tape.format import DECISION, Draw, Tape, position_of

@@ -1,21 +1,25 @@
-"""Draws and tapes as people read them: plain JSON, with the envelopes taken off."""
+"""Draws, decisions and tapes as people read them: plain JSON with the envelopes off, and phrases for verdicts."""
 
+import json
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from arcops.conditions import Conditions
-from arcops.debug.results import EXIT_STATUS, Ending
+from arcops.debug.results import EXIT_STATUS, DecisionPair, Ending, Place
 from arcops.entropy.question import Question
+from arcops.errors import RECORD_AGAIN
+from arcops.stats.wording import joined
 from arcops.tape.exceptions import describe_exception
-from arcops.tape.format import Draw, Outcome, Tape
+from arcops.tape.format import Draw, Outcome, Tape, label
 from arcops.tape.values import plain
 from arcops.traces.equality import key_of, seen
 from arcops.wire.recorded import content_of, head_of, is_model_call, model_reply, model_request
-from arcops.wire.shapes import parsed, string
+from arcops.wire.shapes import mapping, parsed, string
 
 TapePath = str | os.PathLike[str]
+_LISTED_MAX = 4
 
 
 def place_of(draw: Draw | Question) -> tuple[str, str, str, int, str]:
@@ -90,3 +94,59 @@ def conditions_of(*tapes: Tape) -> Conditions:
 
 def _distinct(names: Iterable[str | None]) -> str | None:
     return ", ".join(dict.fromkeys(filter(None, names))) or None
+
+
+def name_of(place: Place) -> str:
+    return label((place.scope, place.site, place.n))
+
+
+def site_of(place: Place) -> str:
+    return f"'{place.site}' ({', '.join(filter(None, (place.source, place.at)))})"
+
+
+def listed(names: Iterable[str], joint: str = "and") -> str:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > _LISTED_MAX:
+        distinct[_LISTED_MAX - 1 :] = [f"{len(distinct) - _LISTED_MAX + 1} more"]
+    return joined(distinct, joint)
+
+
+def said(value: Any) -> str:
+    """JSON on one line, with tool calls as `name(arguments)`."""
+    calls = [mapping(call) for call in value] if isinstance(value, list) else []
+    if calls and all(call.keys() == {"name", "arguments"} for call in calls):
+        return ", ".join(f"{call['name']}({said(call['arguments']) if call['arguments'] else ''})" for call in calls)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def ending_text(ending: Ending) -> str:
+    if not ending.complete:
+        return "cut short"
+    if ending.raised:
+        return "raised " + " ".join(str(ending.error).split())
+    return (f"{ending.error}: " if ending.error else "") + said(ending.output)
+
+
+def rerun_mismatch(message: str) -> str:
+    """Replay's advice, such as --ignore, does not apply to a rerun."""
+    cause = message.partition(RECORD_AGAIN)[0].rstrip()
+    return f"{cause}\nUse the code, environment variables and piped input that it was recorded with, or record again."
+
+
+def changed_count(decisions: Sequence[DecisionPair]) -> int:
+    """A step that gave way to one of another name is one change, though it takes two rows."""
+    return max(sum(pair.change in ("changed", only) for pair in decisions) for only in ("only_a", "only_b"))
+
+
+def step_of(flip: DecisionPair, decisions: Sequence[DecisionPair]) -> str:
+    """A captured agent's steps all have one name, so the number goes with it."""
+    number = next(number for number, pair in enumerate(decisions, 1) if pair is flip)
+    return f"'{flip.step}'" + (f" (number {number})" if sum(pair.step == flip.step for pair in decisions) > 1 else "")
+
+
+def first_flip(decisions: Iterable[DecisionPair]) -> DecisionPair | None:
+    return next((pair for pair in decisions if pair.differs), None)
+
+
+def is_call_id(place: Place) -> bool:
+    return place.site.endswith(".call_id")

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from arcops.debug.phrases import said
-from arcops.debug.readable import TapePath, conditions_of, ending_of, place_of, request_of, value_of
+from arcops.debug.readable import TapePath, conditions_of, ending_of, place_of, request_of, said, value_of
 from arcops.debug.results import Ending, Message, ModelCall, ShownDraw, ShownStep, ShowResult
 from arcops.errors import TapeError
 from arcops.stats.wording import counted

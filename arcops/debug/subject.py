@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 from arcops.capture.gaps import STANDARD_INPUT
 from arcops.capture.setups import placeholder_keys
-from arcops.debug.phrases import listed
+from arcops.debug.readable import listed
 from arcops.entropy.lifecycle import check_agent
 from arcops.errors import ArcopsError
 from arcops.printable import printable

@@ -16,8 +16,7 @@ from arcops.ladder.result import LadderResult
 from arcops.ladder.schedule import Schedule, run_on
 from arcops.progress import Progress
 from arcops.runner.jobs import cores
-from arcops.runner.targets import Function, Target, spec_of
-from arcops.runner.tasks import Inputs, load_inputs
+from arcops.runner.targets import Function, Inputs, Target, load_inputs, spec_of
 from arcops.runner.worker import checked_code_of
 from arcops.traces.equality import digest
 

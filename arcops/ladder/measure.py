@@ -15,7 +15,7 @@ from arcops.ladder.survey import Survey
 from arcops.ladder.trial import Row
 from arcops.results import NotMeasured
 from arcops.runner.bill import Bill, total_of
-from arcops.runner.tasks import task_of
+from arcops.runner.targets import task_of
 from arcops.stats.significance import holm
 from arcops.stats.wording import counted, joined
 from arcops.tape.redaction import redact, register_environment

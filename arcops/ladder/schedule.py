@@ -18,7 +18,7 @@ from arcops.ladder.trial import Recheck, Row, Trial
 from arcops.results import NotMeasured
 from arcops.runner.experiments import Experiment
 from arcops.runner.jobs import Job, Runner, hash_seed_of, results_of, split_evenly
-from arcops.runner.tasks import has_expected, task_of
+from arcops.runner.targets import has_expected, task_of
 from arcops.runner.worker import RunLost
 from arcops.traces.trace import Trace
 from arcops.wire.shapes import Json

@@ -15,7 +15,7 @@ from arcops.errors import ReplayMismatch
 from arcops.runner import state
 from arcops.runner.bill import Bill
 from arcops.runner.experiments import Experiment, Observed
-from arcops.runner.tasks import is_expected
+from arcops.runner.targets import is_expected
 from arcops.tape.format import CANCELLED, DECISION, Draw, Outcome, Tape, label
 from arcops.tape.reader import read_tape
 from arcops.tape.values import plain

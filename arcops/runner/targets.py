@@ -1,14 +1,15 @@
-"""Finding the function that a user names as `module:function` or `file.py:function`."""
+"""The function that a user names as `module:function` or `file.py:function`, and the inputs that it is given."""
 
 import difflib
 import hashlib
 import importlib
 import inspect
+import json
 import os
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -16,10 +17,13 @@ from typing import Any
 
 from arcops.capture.ownership import is_library
 from arcops.errors import ArcopsError
+from arcops.files import read_inputs
 from arcops.traces.equality import digest
 
 Function = Callable[..., Any]
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(.+)", re.MULTILINE)
+Inputs = str | os.PathLike[str] | Iterable[Any]
+_WRAPPER_KEYS = ("input", "expected", "id")
 
 
 @dataclass(frozen=True)
@@ -202,3 +206,33 @@ def _import_failure(error: BaseException) -> str:
         return f'it exits{place} while being imported. Put that code under `if __name__ == "__main__":`.'
     remedy = "Fix that and run again." if frames or isinstance(error, SyntaxError) else "Check the name."
     return f"importing it raised {type(error).__name__}{place}: {str(error).rstrip('.')}. {remedy}"
+
+
+def load_inputs(inputs: Inputs) -> list[Any]:
+    """From a file or a list. They cross to other processes, so they have to be JSON."""
+    values = read_inputs(inputs) if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not values:
+        raise ArcopsError("There are no inputs. Give at least one.")
+    for position, value in enumerate(values):
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ArcopsError(f"Input {position} is not JSON data ({error}). Build it inside the agent.") from None
+    return values
+
+
+def has_expected(value: Any) -> bool:
+    return isinstance(value, dict) and "expected" in value
+
+
+def task_of(value: Any) -> Any:
+    """`{"input": ..., "expected": ...}` wraps a task, so that the agent does not see the answer. All else is a task."""
+    wrapped = has_expected(value) and "input" in value and all(key in _WRAPPER_KEYS for key in value)
+    return value["input"] if wrapped else value
+
+
+def is_expected(output: Any, expected: Any) -> bool:
+    """Text is compared without regard to letter case or the space around it."""
+    if isinstance(output, str) or isinstance(expected, str):
+        return str(output).strip().casefold() == str(expected).strip().casefold()
+    return bool(output == expected)

@@ -13,13 +13,10 @@ from arcops.guidelines.file import one_line
 from arcops.guidelines.store import Guidelines
 from arcops.importers.trials import BASE_ARM, REPEAT_ARM, read_trials
 from arcops.results import Result
-from arcops.runner.targets import Function
-from arcops.runner.tasks import Inputs, load_inputs, task_of
+from arcops.runner.targets import Function, Inputs, load_inputs, task_of
 from arcops.stats.wording import counted, points, signed_points
 from arcops.studies.compare import CompareResult, compare
-from arcops.studies.repeat import notes_on, run_planned
-from arcops.studies.repeat_plan import GUIDED_ARM, plan_runs, task_name
-from arcops.studies.repeat_rows import Row, Scorer
+from arcops.studies.repeat import GUIDED_ARM, Row, Scorer, notes_on, plan_runs, run_planned, task_name
 
 _TELLING_CHARACTERS_MIN = 20  # A shorter task could be part of another by chance.
 

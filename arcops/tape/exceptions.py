@@ -1,14 +1,15 @@
 """Exceptions as JSON data and back, so that a replayed failure meets the same `except` clause."""
 
 import contextlib
+import json
+import re
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from arcops.errors import TapeError
-from arcops.tape import responses
-from arcops.tape.classes import find_class, name_class
-from arcops.tape.values import DAMAGE, Unencodable, decode, encode
+from arcops.tape.values import DAMAGE, Unencodable, decode, encode, find_class, name_class
 
 # Set by C code, so absent from the instance's __dict__.
 _BUILT_IN_FIELDS = {
@@ -20,6 +21,7 @@ _BUILT_IN_FIELDS = {
 }
 _NESTING_MAX = 6
 _VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
+_KEPT_HEADER = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id|[a-z-]*rate-?limit[a-z-]*")
 
 
 def encode_exception(error: BaseException, outer: tuple[BaseException, ...] = ()) -> dict[str, Any]:
@@ -63,8 +65,8 @@ def _encode_part(value: Any, outer: tuple[BaseException, ...], substitute: Calla
         return encode(value)
     with contextlib.suppress(Exception):
         if type(value).__name__ == "HTTPMessage":
-            return {"$": "headers", "v": responses.kept_headers(value)}
-        return {"$": "response", "v": responses.encode_response(value)}
+            return {"$": "headers", "v": kept_headers(value)}
+        return {"$": "response", "v": encode_response(value)}
     return substitute(value)
 
 
@@ -73,8 +75,8 @@ def _decode_part(data: Any) -> Any:
     if tag == "exception":
         return _decode(data["v"])
     if tag == "response":
-        return responses.decode_response(data["v"])
-    return responses.Headers(data["v"]) if tag == "headers" else decode(data)
+        return decode_response(data["v"])
+    return Headers(data["v"]) if tag == "headers" else decode(data)
 
 
 def decode_exception(data: dict[str, Any]) -> Exception:
@@ -141,3 +143,42 @@ def exception_name(data: dict[str, Any]) -> str:
 
 def describe_exception(data: dict[str, Any]) -> str:
     return f"{exception_name(data)}: {data['message']}".removesuffix(": ")
+
+
+class Headers(dict[str, str]):
+    """Looked up without regard to case."""
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(name.lower())
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+
+@dataclass
+class Response:
+    """Stands in, on replay, for the response of httpx or requests."""
+
+    status_code: int
+    headers: Headers
+    text: str
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+def kept_headers(headers: Any) -> dict[str, str]:
+    return {name.lower(): str(value) for name, value in headers.items() if _KEPT_HEADER.fullmatch(name.lower())}
+
+
+def encode_response(response: Any) -> dict[str, Any]:
+    body = getattr(response, "_content", None)  # Not .text, which would read a stream that the agent has yet to.
+    text = body.decode(errors="replace") if isinstance(body, bytes) else ""
+    return {"status_code": int(response.status_code), "headers": kept_headers(response.headers), "text": text}
+
+
+def decode_response(data: dict[str, Any]) -> Response:
+    return Response(data["status_code"], Headers(data["headers"]), data["text"])

@@ -12,6 +12,7 @@ import json
 import math
 import pathlib
 import sys
+import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
@@ -19,7 +20,6 @@ from types import SimpleNamespace
 from typing import Any
 
 from arcops.errors import TapeError
-from arcops.tape.classes import find_class, name_class
 from arcops.tape.redaction import redact, redact_bytes
 
 DEPTH_MAX = 100
@@ -40,6 +40,8 @@ _PLAIN_FORMS: dict[type, Callable[[Any], Any]] = {
 DAMAGE = (ArithmeticError, AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 
 to_text: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+# Classes made inside functions can share a name, so the one last recorded is the best guess.
+_recorded: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
 
 class Unencodable(ValueError):
@@ -361,3 +363,37 @@ def plain(data: Any) -> Any:
 def redacted(data: Any) -> Any:
     """A copy of JSON data without its secrets."""
     return json.loads(redact(to_text(data)))
+
+
+def name_class(cls: type) -> str:
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    _recorded[name] = cls
+    return name
+
+
+def find_class(name: str) -> type | None:
+    """Among the classes that are already loaded."""
+    module, _, qualified = name.partition(":")
+    found: object = sys.modules.get(module)
+    for part in qualified.split("."):
+        # Not getattr: a module's __getattr__ may import.
+        found = getattr(found, "__dict__", {}).get(part)
+    if isinstance(found, type):
+        return found
+    if cls := _recorded.get(name) or _search(module, qualified):
+        return cls
+    # A generic model, such as ParsedChatCompletion[Plan], is made by the live call that a replay skips.
+    return find_class(name.partition("[")[0]) if "[" in name else None
+
+
+def _search(module: str, qualified: str) -> type | None:
+    """The newest class of that name. A script is `__main__` in one run and has its own name in another."""
+    seen, queue, found = {id(object)}, [object], None
+    for cls in queue:
+        if cls.__qualname__ == qualified and (cls.__module__ == module or "__main__" in (module, cls.__module__)):
+            found = cls
+        for child in type.__subclasses__(cls):
+            if id(child) not in seen:
+                seen.add(id(child))
+                queue.append(child)
+    return found

@@ -10,7 +10,7 @@ from arcops.studies.compare import CompareResult
 from arcops.studies.drift import DriftResult
 from arcops.studies.evaluate import EvaluateResult
 from arcops.studies.learn import LearnResult
-from arcops.studies.repeat_result import RepeatResult
+from arcops.studies.repeat import RepeatResult
 from arcops.studies.scan import ScanResult
 from arcops.studies.score import ScoreResult
 

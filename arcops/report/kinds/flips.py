@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import TypeVar
 
-from arcops.debug.phrases import said
+from arcops.debug.readable import said
 from arcops.ladder.result import LadderResult, Leak, Pair, Rung, StepRate
 from arcops.report.blocks import Blocks, Card, Cards, Chart, Command, Fold, Paragraph, Section, SideBySide, Step, Table
 from arcops.report.charts import FlipCell, FlipMap, Histogram

@@ -10,7 +10,7 @@ from arcops.report.inline import Number, PageOnly, Text, interval, recount, shor
 from arcops.report.kinds.common import UNMEASURED, estimate_figure, interval_detail
 from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, points
-from arcops.studies.repeat_result import RepeatResult
+from arcops.studies.repeat import RepeatResult
 from arcops.studies.score import ScoreResult, Trajectories
 
 _BARS_MAX = 30

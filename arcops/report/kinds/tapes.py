@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from arcops.debug.blame_verdict import is_call_id
-from arcops.debug.phrases import changed_count, ending_text, first_flip, name_of, said
+from arcops.debug.readable import changed_count, ending_text, first_flip, is_call_id, name_of, said
 from arcops.debug.results import (
     BlameResult,
     Cause,
