@@ -31,6 +31,38 @@ class NotMeasured:
         return f"{self.what[:1].upper()}{self.what[1:]}: not measured, because {self.cause.rstrip('.')}. {self.remedy}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    """What an experiment used of a model. Tokens are None if no reply gave them, and `money` until it is priced."""
+
+    calls: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    money: float | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        return _sum_known(self.prompt_tokens, self.completion_tokens)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        read, written = (
+            _sum_known(self.prompt_tokens, other.prompt_tokens),
+            _sum_known(self.completion_tokens, other.completion_tokens),
+        )
+        return Usage(self.calls + other.calls, read, written)
+
+    def priced(self, price: tuple[float, float] | None) -> "Usage":
+        """`price` is that of a million tokens read, and of a million written."""
+        if price is None or (self.calls and self.tokens is None):
+            return self
+        money = ((self.prompt_tokens or 0) * price[0] + (self.completion_tokens or 0) * price[1]) / 1e6
+        return dataclasses.replace(self, money=money)
+
+
+def _sum_known(a: int | None, b: int | None) -> int | None:
+    return None if a is None and b is None else (a or 0) + (b or 0)
+
+
 class Result:
     """Base of every stored result. A field added after a release needs a default, so that older files open."""
 
@@ -57,6 +89,26 @@ class Result:
             return typing.cast(Self, from_plain(cls, data))
         except ValueError as error:
             raise ArcopsError(f"{where} is damaged: {error}. Save it again with --json.") from None
+
+
+_Priced = typing.TypeVar("_Priced", bound=Result)
+
+
+def priced(result: _Priced, price: tuple[float, float] | None) -> _Priced:
+    """`result` with the money that its `usage` comes to at this price."""
+    usage: Usage | None = getattr(result, "usage", None)
+    if price is None or usage is None:
+        return result
+    if not (
+        isinstance(price, tuple | list)
+        and len(price) == 2
+        and all(type(each) in (int, float) and each >= 0 for each in price)
+    ):
+        raise ArcopsError(
+            f"price={price!r} is not a price. Give that of a million tokens read and written, as (3, 15)."
+        )
+    with_money: _Priced = dataclasses.replace(typing.cast(Any, result), usage=usage.priced(price))
+    return with_money
 
 
 def to_plain(value: Any) -> Any:

@@ -4,9 +4,13 @@ A connection that arcops cannot read is listed. It is stopped before it is made 
 round a budget or a stub.
 """
 
+import contextlib
 import functools
 import os
+import re
 import sys
+import traceback
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -18,12 +22,19 @@ from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.stats.wording import joined
 from arcops.tape.format import SUBPROCESS, UNREAD_CONNECTION
 
+_NETWORK_PROGRAM = re.compile(
+    r"(?:^|[;|&(] *)(?:\S*/)?(curl|wget|claude|codex|gemini|ollama|llm|aider)(?:\.exe)?(?: |$)"
+)
+_READ_CLIENTS = ("http.client", "urllib3", "httpcore", "aiohttp")
+_STREAM = 1  # socket.SOCK_STREAM, without that import.
 _LOCAL_PLUMBING = ("multiprocessing.", "logging.")
 _ASK_ABOUT_THE_MACHINE = ("platform", "ctypes.util", "uuid")
 
 # Under pytest, only marked tests are captured, so that a door test is the same whichever tests ran before it.
 only_these: list[Session] | None = None
 _offline_parent: Session | None = None
+importing_agent = False  # In a worker, until the agent has loaded.
+_made_on_import: list[tuple[Callable[[], Any], str]] = []
 
 
 def capturing() -> Session | None:
@@ -42,6 +53,8 @@ def install() -> None:
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event in _WATCHED and (session := capturing() or _offline_parent) is not None:
         _WATCHED[event](session, args)
+    elif event == "socket.connect" and importing_agent:
+        _note_on_import(*args)
 
 
 def _on_connect(session: Session, args: tuple[Any, ...]) -> None:
@@ -82,12 +95,40 @@ def _went_round(session: Session, address: str) -> None:
     )
 
 
-def _on_subprocess(_: Session, args: tuple[Any, ...]) -> None:
+def _on_subprocess(session: Session, args: tuple[Any, ...]) -> None:
     frame: Any = sys._getframe(2)
     while frame.f_back is not None and frame.f_globals.get("__name__") == "subprocess":
         frame = frame.f_back
     if frame.f_globals.get("__name__") not in _ASK_ABOUT_THE_MACHINE:
-        gaps.note_here(f"{SUBPROCESS}{os.path.basename(os.fsdecode(args[0] or args[1]))}")
+        _ran(session, args[0] or args[1], args[1])
+
+
+def _ran(session: Session, program: Any, command: Any) -> None:
+    """A replay runs a subprocess again, as it always has. One that is made for the network is a connection too."""
+    gaps.note_here(f"{SUBPROCESS}{os.path.basename(os.fsdecode(program))}")
+    words = command if isinstance(command, list | tuple) else [command]
+    shell_line = words[2] if len(words) > 2 and words[1] == "-c" else words[0]
+    if not session.offline and (found := _NETWORK_PROGRAM.search(os.fsdecode(shell_line))):
+        _went_round(session, f"whatever `{found[1]}` reaches")
+
+
+def check_open_connections(session: Session) -> None:
+    """What is sent on a connection that was made on import raises no event, so it is reported before each run."""
+    for made, address in _made_on_import:
+        if (link := made()) is not None and link.fileno() != -1:
+            _went_round(session, f"{address}, opened on import")
+
+
+def _note_on_import(link: Any, address: Any) -> None:
+    """Not one that an HTTP client keeps alive, since its requests are read."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    if (
+        isinstance(address, tuple)
+        and link.type == _STREAM
+        and not any(name.startswith(_READ_CLIENTS) for name in callers)
+    ):
+        with contextlib.suppress(TypeError):  # A bare `_socket.socket` cannot be referred to weakly.
+            _made_on_import.append((weakref.ref(link), ":".join(map(str, address[:2]))))
 
 
 def _leave_run() -> None:
@@ -105,7 +146,7 @@ _WATCHED: dict[str, Callable[[Session, tuple[Any, ...]], None]] = {
     "subprocess.Popen": _on_subprocess,
     "os.exec": _on_subprocess,
     "os.posix_spawn": _on_subprocess,
-    "os.system": lambda *_: gaps.note_here(f"{SUBPROCESS}of a shell command"),
+    "os.system": lambda session, args: _ran(session, "sh", args[0]),
     "os.fork": lambda *_: gaps.note_here("a forked process"),
     "builtins.input": lambda *_: gaps.note_here(gaps.STANDARD_INPUT),
 }

@@ -10,11 +10,11 @@ from arcops.errors import ArcopsError
 from arcops.examples.shop import INPUTS
 from arcops.ladder import api
 from arcops.ladder.advice import any_finished
-from arcops.ladder.folder import Folder
 from arcops.ladder.plan import DEFAULT_ORDER, Plan, plan_variants
 from arcops.ladder.result import LadderResult
 from arcops.models.environment import environment_of
 from arcops.printable import printable
+from arcops.runner.folder import Folder
 from arcops.runner.jobs import executor_from
 from arcops.runner.targets import Target, load_inputs
 from arcops.stats.wording import counted, joined
@@ -38,6 +38,7 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=count(2), default=api.RUNS_DEFAULT, metavar="N", help="runs an input at each rung (default: 40)")
     options.add_agent_options(parser)
     options.add_decision_option(parser)
+    options.add_price_option(parser)
     add = parser.add_argument_group("what to close").add_argument
     order_help = f"layers, sources or sites, one a rung; a+b closes two at once (default: {','.join(DEFAULT_ORDER)})"
     add("--order", type=options.names, action="extend", metavar="NAMES", help=order_help)
@@ -120,7 +121,7 @@ def _announce(plan: Plan, folder: Folder, done: int) -> None:
     if plan.target.spec != _REFERENCE_AGENT:
         stubbed = "Calls marked as writing are stubbed; any other" if plan.stub_writes else "Every"
         remedy = "" if plan.stub_writes else " Press Ctrl-C and add --stub-writes to skip the calls marked as writing."
-        lines.append(f"{stubbed} side effect of the agent happens each time.{remedy}")
+        lines.append(f"{stubbed} side effect of the agent can happen each time.{remedy}")
         lines.append("A few runs may then be replayed for the leak check, and do again whatever is not marked.")
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)
 
@@ -129,6 +130,9 @@ def _passes_gate(result: LadderResult, least: float | None) -> bool:
     if least is not None and result.not_measured:
         what = joined([gap.what for gap in result.not_measured])
         print(printable(f"arcops ladder: the gate fails, because this was not measured: {what}."), file=sys.stderr)
+        return False
+    if least is not None and not (any_finished(result) and result.rungs[0].agreement.decisions.n):
+        print("arcops ladder: the gate fails, because agreement was not measured.", file=sys.stderr)
         return False
     agreement = result.rungs[0].agreement.decisions.estimate
     if least is not None and agreement < least:

@@ -1,6 +1,7 @@
 """What commands share: the shape of a command, the types of flags, and the groups of flags that several take."""
 
 import argparse
+import contextlib
 import json
 import math
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 from arcops.errors import ArcopsError
 from arcops.printable import printable
-from arcops.results import Result
+from arcops.results import Result, priced
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,21 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _price(text: str) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        read, written = (float(part.strip(" $")) for part in text.split(","))
+        if min(read, written) >= 0 and max(read, written) < math.inf:
+            return read, written
+    raise argparse.ArgumentTypeError(
+        f"{text} is not two prices; write those of a million tokens read and written, as 3,15"
+    )
+
+
+def add_price_option(parser: argparse._ActionsContainer) -> None:
+    explained = "what a million tokens read and written cost, such as 3,15; the result then gives the money"
+    parser.add_argument("--price", type=_price, metavar="IN,OUT", help=explained)
+
+
 def add_decision_option(parser: argparse.ArgumentParser) -> None:
     explained = "finds decisions that the model writes as text in a notation of your own, such as 'DO: (\\w+)'"
     parser.add_argument("--decision", metavar="REGEX", help=explained)
@@ -181,6 +197,7 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
 
 def emit(result: Result, args: argparse.Namespace, render: Callable[..., str] | None = None) -> None:
     """Print the result as the flags ask: --json, --markdown or --full where the command has them, and --html."""
+    result = priced(result, getattr(args, "price", None))
     try:
         if args.json:
             print(json.dumps(result.to_json(), indent=2, allow_nan=False))

@@ -6,7 +6,8 @@ import json
 from datetime import datetime
 from typing import Any
 
-from arcops.debug.readable import canonical, is_sleep, listed, said, value_of
+from arcops.debug.readable import canonical, listed, said, value_of
+from arcops.entropy.question import is_sleep
 from arcops.errors import ArcopsError
 from arcops.tape.format import Draw, Outcome, Tape, label
 from arcops.tape.redaction import register_environment

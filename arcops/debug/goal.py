@@ -49,6 +49,7 @@ class Goal:
         outputs = [ending_of(tape.end).output for tape in (a, b)]
         has_output = any(output not in (None, "") for output in outputs) or outputs[0] != outputs[1]
         endings = {"output": _output, "printed": _printed} if printed and has_output else _WITHOUT_OUTPUT
+        endings = endings | {"writes": _writes}
         for name, read in endings.items():
             (in_a, key_a), (in_b, key_b) = read(a), read(b)
             if seen(key_a) != seen(key_b):
@@ -118,6 +119,11 @@ def _output(tape: Tape) -> _Keyed:
 def _printed(tape: Tape) -> _Keyed:
     """Of two programs that ended with the same error or status."""
     return ending_of(tape.end).output, trace_of(tape).output or ""
+
+
+def _writes(tape: Tape) -> _Keyed:
+    made = [step for step in trace_of(tape).implied or () if step.draw]
+    return [step.action for step in made], key_of([step_text(step) for step in made])
 
 
 def _error(tape: Tape) -> _Keyed:

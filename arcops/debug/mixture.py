@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, NoReturn
 from arcops.debug.changes import Comparison
 from arcops.debug.goal import Goal
 from arcops.debug.pairing import Renaming, by_fan_out, pair_up
-from arcops.debug.readable import is_sleep, value_of
+from arcops.debug.readable import value_of
 from arcops.debug.results import BlamedDraw, Place
 from arcops.debug.tracing import Tracer
 from arcops.entropy.answerers import Budget
-from arcops.entropy.question import Question
+from arcops.entropy.question import Question, is_sleep
 from arcops.entropy.recorded import RecordedAnswerer, Unused, identity
 from arcops.entropy.replayer import Replayer
 from arcops.entropy.scopes import AUTOMATIC

@@ -27,10 +27,6 @@ def place_of(draw: Draw | Question) -> tuple[str, str, str, int, str]:
     return draw.site, draw.source, draw.scope, draw.n, draw.at
 
 
-def is_sleep(draw: Draw | Question) -> bool:
-    return draw.source == "clock" and (draw.notes.sleep is not None or draw.request_text.startswith('{"sleep":'))
-
-
 def request_of(draw: Draw) -> Any:
     return model_request(draw) if is_model_call(draw) else plain(draw.request)
 

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ class Answerer:
         return None
 
     def heard(self, question: Question, draw: Draw) -> None:
-        """A live call has its answer."""
+        """A call that this one did not answer has its answer: from the world, or from a later answerer."""
 
     def take_turn(self, draw: Draw) -> None:
         """Return when the call that this answerer gave `draw` may finish."""
@@ -102,10 +102,7 @@ class Budget(Answerer):
     Processes share it through the file `counter`, which grows by a byte a call. `calls` is this one's own share.
     """
 
-    def __init__(
-        self, calls_max: int | None, counter: str | None = None, on_spent: Callable[[], None] = lambda: None
-    ) -> None:
-        self._on_spent = on_spent
+    def __init__(self, calls_max: int | None, counter: str | None = None) -> None:
         self.calls_max, self.calls, self._counter = calls_max, 0, counter
         self.enforces = "" if calls_max is None else "--max-calls"
         self._lock = threading.Lock()
@@ -114,9 +111,7 @@ class Budget(Answerer):
         """Whether one more call may be made. If so, it is counted."""
         with self._lock:
             allowed = self.calls_max is None or self._next_number() <= self.calls_max
-            if allowed:
-                self.calls += 1
-                self._on_spent()
+            self.calls += allowed
             return allowed
 
     def _next_number(self) -> int:

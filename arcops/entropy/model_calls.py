@@ -97,6 +97,8 @@ class ModelCall:
             doubted = [] if self._accepted is not None else added
             dropped = sorted([*ids, *doubted], key=lambda name: name == "temperature")[:1]
         if not dropped or not (fault.status in _REFUSALS or by_the_sdk):
+            if self._accepted is None:  # The agent's own request failed too, so nothing was shown to be refused.
+                self._question.notes = self._question.notes._replace(refused=None, left_open="")
             return False
         self._refused = [*self._refused, *dropped]
         self._note_what_is_sent()

@@ -45,6 +45,10 @@ class Question:
         )
 
 
+def is_sleep(draw: Draw | Question) -> bool:
+    return draw.source == "clock" and (draw.notes.sleep is not None or draw.request_text.startswith('{"sleep":'))
+
+
 def caller() -> str:
     """The file and line of the code that reached the door."""
     frame: FrameType | None = sys._getframe(2)

@@ -142,7 +142,11 @@ class Session:
         begun.end(Outcome(begun.snapshot(value)))
         return value
 
-    def record(self, question: Question, draw: Draw) -> None:
+    def record(self, question: Question, draw: Draw, answered_by: Answerer | None = None) -> None:
+        for answerer in self.answerers if question.source in CALL_SOURCES else ():
+            if answerer is answered_by:
+                break
+            self.guarded(answerer.heard, question, draw)
         if self._sink is not None and not question.within.inside and not self.finished:
             self.guarded(self._sink, draw)
 
@@ -213,7 +217,9 @@ class Answer:
             self._recorded = True
             # The tape has to say what this answer was asked with, which may not be what this run would have sent.
             asked = self._question.notes._replace(sent=None, refused=None, left_open="")
-            self._session.record(self._question, self._question.answered(self.outcome, asked.over(self.notes)))
+            self._session.record(
+                self._question, self._question.answered(self.outcome, asked.over(self.notes)), self._answerer
+            )
 
     abandon = record
 
@@ -299,8 +305,6 @@ class Pending:
         if self._attempts:
             question.notes = question.notes._replace(seconds=round(system.monotonic() - self._started, 4))
         draw = question.answered(outcome)
-        for answerer in session.answerers if question.source in CALL_SOURCES else ():
-            session.guarded(answerer.heard, question, draw)
         session.record(question, draw)
 
 

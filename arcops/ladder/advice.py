@@ -7,12 +7,10 @@ from arcops.ladder.plan import Plan, Stop, sites_closed
 from arcops.ladder.result import LadderResult, Rung, Site
 from arcops.ladder.survey import Survey
 from arcops.results import NotMeasured
-from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, joined, percent, signed_points
 from arcops.traces.trace import MEASURES
 
 _SITES_NAMED = 3
-_FEW_INPUTS = 6
 _SUBJECTS = {"decisions": "decisions", "outcome": "the outcome", "text": "text"}
 _MEANINGS = {
     "sampling": "Send temperature 0 and a seed.",
@@ -45,11 +43,14 @@ def verdict(result: LadderResult, survey: Survey, plan: Plan, stopped: Stop) -> 
     if first.agreement.decisions.n and "state" not in kinds:
         leads = ["on the simulated model"] * result.conditions.simulated
         leads += ["in what could be seen"] * any(kind not in ("closing", "leak_check") for kind in kinds)
+        own, others = (first.on_these_inputs or first.agreement).decisions, first.agreement.decisions
         alike = "make the same decisions" if survey.totals["with_steps"] else "give the same output"
-        sentence = ", ".join(
-            [*leads, f"two runs of one input {alike} {percent(first.agreement.decisions)} of the time."]
-        )
-        parts += [sentence[0].upper() + sentence[1:], *_details(first)]
+        sentence = ", ".join([*leads, f"two runs of one input {alike} {percent(own)} of the time."])
+        parts += [
+            sentence[0].upper() + sentence[1:],
+            f"On other inputs like these, expect {others.low:.0%} to {others.high:.0%}.",
+        ]
+        parts += _details(first)
     if result.leak_check == "passed":
         parts.append("The leak check passed.")
     return " ".join(parts)
@@ -104,7 +105,7 @@ def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
     gains = list(_gains(result, measure))
     yield from gains or [_without_a_clear_rung(result, measure)]
     yield from _layers(result, measure)
-    flat, unused = [], []
+    flat, unused, idle = [], [], []
     for rung in result.rungs[1:]:
         change = rung.changes[measure]
         if not _newly_closed(result, rung):
@@ -115,14 +116,19 @@ def _on_measure(result: LadderResult, measure: str) -> Iterator[str]:
             and "sampling" not in _before(result, rung).closed
         ):
             continue  # The verdict says so.
+        elif rung.no_effect_in:
+            idle.append(rung)
         elif not change.measurable:
             flat.append(rung.name)
         elif change.gain.estimate < 0:
             pins = f"Averaged over frozen values, its gain is {signed_points(rung.pinned.gain)}." if rung.pinned else ""
             yield (
-                f"Closing {rung.name} lowered agreement: {signed_points(change.gain)}. One frozen value can be an "
+                f"Closing {rung.name} lowered agreement: {_gain(rung, measure)}. One frozen value can be an "
                 f"unlucky one. {pins or 'Use --pins to average over others.'}"
             )
+    if idle:
+        pairs = counted(min(rung.no_effect_in for rung in idle), "paired run")
+        yield f"Closing {joined([rung.name for rung in idle])} had no effect in {pairs}."
     if flat and gains:
         yield (
             f"Closing {joined(flat)} made no measurable difference at that point in the order. "
@@ -136,8 +142,8 @@ def _without_a_clear_rung(result: LadderResult, measure: str) -> str:
     """Several sources can matter together while no one rung stands out from the noise."""
     rising = [r for r in result.rungs[1:] if _newly_closed(result, r) and r.changes[measure].gain.estimate > 0]
     best = max(rising, key=lambda rung: rung.changes[measure].gain.estimate, default=None)
-    lead = f" The largest gain was at {best.name}: {signed_points(best.changes[measure].gain)}." if best else ""
-    return f"No one rung raised agreement on {_SUBJECTS[measure]} measurably.{lead} More inputs or runs may tell."
+    lead = f" The largest gain was at {best.name}: {_gain(best, measure)}." if best else ""
+    return f"No one rung raised agreement on {_SUBJECTS[measure]} measurably.{lead} `arcops why` needs far fewer calls to tell."
 
 
 def _layers(result: LadderResult, measure: str) -> Iterator[str]:
@@ -151,28 +157,60 @@ def _layers(result: LadderResult, measure: str) -> Iterator[str]:
         )
 
 
+def _rising(result: LadderResult, measure: str) -> list[Rung]:
+    """The best first. Reuse is a check and seldom a remedy, so it is never the first advice while there is another."""
+    rungs = [rung for rung in result.rungs[1:] if _newly_closed(result, rung) and rung.changes[measure].measurable]
+    rising = [rung for rung in rungs if rung.changes[measure].gain.estimate > 0]
+    return sorted(rising, key=lambda rung: ("serving" in rung.closed, -rung.changes[measure].gain.estimate))
+
+
+def _alone(result: LadderResult, rung: Rung) -> Rung | None:
+    """The runs that show what closing only this gains. If nothing before it had any effect, they are its own."""
+    if all(each.no_effect_in for each in result.rungs[1 : result.rungs.index(rung)]):
+        return rung
+    return next((each for each in (*result.views, result.alone) if each and each.name == f"only {rung.name}"), None)
+
+
+def rung_to_close_alone(result: LadderResult) -> int | None:
+    """The position of the rung that the advice would start with, if its gain alone has yet to be measured."""
+    varying = [name for name in MEASURES if any(_varies(rung, name) for rung in result.rungs)]
+    best = next(iter(_rising(result, varying[0])), None) if varying and result.complete else None
+    is_a_fix = best is not None and best is not result.rungs[-1] and _alone(result, best) is None
+    return result.rungs.index(best) if best and is_a_fix else None
+
+
 def _gains(result: LadderResult, measure: str) -> Iterator[str]:
-    changes = ((rung, rung.changes[measure]) for rung in result.rungs[1:] if _newly_closed(result, rung))
-    gains = [(rung, change.gain) for rung, change in changes if change.measurable and change.gain.estimate > 0]
-    # Reuse is a check and seldom a remedy, so it is never the first advice while there is another.
-    gains.sort(key=lambda gain: (gain[0].name == "serving", -gain[1].estimate))
-    for rank, (rung, gain) in enumerate(gains):
-        yield _gain_sentence(result, rung, gain, measure, is_first=rank == 0)
+    for rank, rung in enumerate(_rising(result, measure)):
+        subject, where = f"agreement on {_SUBJECTS[measure]}", _where(result, rung)
+        gain, before, alone = _gain(rung, measure), _before(result, rung), _alone(result, rung)
+        in_turn = f"by {gain}" + (f", with the rungs up to {before.name} closed" if before.sources_closed else "")
+        if rung is result.rungs[-1] and "serving" not in before.closed and not rank:
+            what = "the model's own variation" if rung.refused else rung.name
+            yield f"Only {what} matters measurably: it raises {subject} {in_turn}. {where}"
+        elif rank:
+            yield f"Then {rung.name}: it raises {subject} {in_turn}. {where}"
+        elif alone is rung:
+            yield f"Close {rung.name} first: alone, it raises {subject} by {gain}. {where}"
+        elif alone is None:
+            yield f"Closing {rung.name} raises {subject} {in_turn}. Its gain alone was not measured. {where}"
+        elif alone.changes[measure].measurable and alone.changes[measure].gain.estimate > 0:
+            yield f"Close {rung.name} first: alone, it raises {subject} by {_gain(alone, measure)}. {where}"
+        else:
+            yield f"Closing {rung.name} alone gains only {_gain(alone, measure)}. It raises {subject} {in_turn}. {where}"
 
 
-def _gain_sentence(result: LadderResult, rung: Rung, gain: Estimate, measure: str, *, is_first: bool) -> str:
-    lead = f"Close {rung.name} first" if is_first else f"Then {rung.name}"
-    if rung.name == "serving" and is_first:
-        lead = (
-            "Only the model's own variation matters measurably" if rung.refused else "Only serving matters measurably"
-        )
-    scope = "" if gain.excludes_zero else " on these inputs"
-    where = _MEANINGS.get(rung.name) or f"It is drawn at {_named(_newly_closed(result, rung))}."
-    if rung.name == "serving" and rung.refused:
-        where = "Sampling could not be closed, so that is the model's sampling and the endpoint's noise together."
-    before = _before(result, rung)
-    given = f", with the rungs up to {before.name} closed" if before.sources_closed else ""
-    return f"{lead}: it raises agreement on {_SUBJECTS[measure]}{scope} by {signed_points(gain)}{given}. {where}"
+def _gain(rung: Rung, measure: str) -> str:
+    return signed_points(rung.changes[measure].on_these_inputs or rung.changes[measure].gain)
+
+
+def _where(result: LadderResult, rung: Rung) -> str:
+    if "serving" in rung.closed and rung.refused:
+        return "Sampling could not be closed, so that is the model's sampling and the endpoint's noise together."
+    sites = _newly_closed(result, rung)
+    return (
+        _MEANINGS.get(rung.name)
+        or f"It is drawn at {_named([site for site in sites if not site.site.endswith('.call_id')] or sites)}."
+    )
 
 
 def _before(result: LadderResult, rung: Rung) -> Rung:
@@ -205,12 +243,14 @@ def notes(result: LadderResult, survey: Survey, plan: Plan, replays: int) -> tup
             f"In {counted(by_output, 'run')} with no decision and no tool call, the output is the one decision."
         )
     if replays:
-        said.append(f"The leak check also made {counted(replays, 'replay')} of open runs, with no model call.")
+        said.append(f"The leak check also made {replays:,} replays of open runs, with no model call.")
     if not sites:
         remedy = "Check that it calls its model over HTTP." if plan.target.capture else "Use the door, or --capture."
         said.append(f"The agent made no draw at all. {remedy}")
-    if len(plan.inputs) < _FEW_INPUTS:
-        said.append(f"Intervals are over inputs, so with {counted(len(plan.inputs), 'input')} they are wide.")
+    if any(site.site.endswith(".call_id") for site in result.sites):
+        said.append(
+            "Rungs share answers whatever a request's call ids, so what a model reads into one was not measured."
+        )
     if failed := sum(rung.errors for rung in (*result.rungs, *result.views)):
         said.append(f"{counted(failed, 'run')} crashed or timed out. Such a run agrees with no other.")
     if survey.totals["writes"]:

@@ -9,12 +9,15 @@ from typing import Any
 
 import arcops
 from arcops.errors import ArcopsError
-from arcops.ladder.folder import Folder, Journal, folder_for
-from arcops.ladder.measure import measure
-from arcops.ladder.plan import Effort, Plan, plan_variants
+from arcops.ladder.advice import rung_to_close_alone
+from arcops.ladder.journal import Journal
+from arcops.ladder.measure import measure, usage_of
+from arcops.ladder.plan import Effort, Plan, plan_variants, with_one_alone
 from arcops.ladder.result import LadderResult
 from arcops.ladder.schedule import Schedule, run_on
 from arcops.progress import Progress
+from arcops.results import priced
+from arcops.runner.folder import Folder, folder_for
 from arcops.runner.jobs import cores
 from arcops.runner.targets import Function, Inputs, Target, load_inputs, spec_of
 from arcops.runner.worker import checked_code_of
@@ -48,6 +51,7 @@ def run_ladder(
     fresh: bool = False,
     overwrite: bool = False,
     decision: str | None = None,
+    price: tuple[float, float] | None = None,
 ) -> LadderResult:
     """Run `agent(door, input)` `runs` times an input at each rung, every run in a process of its own.
 
@@ -61,7 +65,7 @@ def run_ladder(
     )
     command = shlex.join(["arcops.run_ladder", target.spec])
     effort = effort_for(plan, jobs, timeout_s, max_calls, executor)
-    return carry_out(plan, effort, executor, command=command, out=out, fresh=fresh, overwrite=overwrite)
+    return priced(carry_out(plan, effort, executor, command=command, out=out, fresh=fresh, overwrite=overwrite), price)
 
 
 def effort_for(
@@ -85,20 +89,34 @@ def carry_out(
 ) -> LadderResult:
     """`announce` is told the folder, and how many runs are already in it, before the first new run."""
     identity = digest([arcops.__version__, dataclasses.asdict(plan), checked_code_of(plan.target, plan.environment)])
-    with folder_for(identity, out, fresh=fresh, overwrite=overwrite) as folder:
-        positions = range(len(plan.inputs))
-        done = sum(Journal(folder.work, position).count_runs() for position in positions)
+    with folder_for("ladder", identity, out, fresh=fresh, overwrite=overwrite) as folder:
         if announce is not None:
-            announce(folder, done)
+            announce(folder, _runs_done(plan, folder))
         try:
-            with Progress("runs", plan.total, done=done) as progress:
-                if executor is None:
-                    stopped = Schedule(plan, effort, folder.work, positions).run(progress.advance)
-                else:
-                    stopped = run_on(executor, plan, effort, folder.work, progress.advance)
-            result = measure(plan, folder, command, stopped)
+            calls_before = usage_of(plan, folder).calls
+            result = _climb(plan, effort, executor, folder, command)
+            if (rung := rung_to_close_alone(result)) is not None:
+                spent = (result.calls or 0) - calls_before
+                left = dataclasses.replace(
+                    effort, max_calls=None if effort.max_calls is None else effort.max_calls - spent
+                )
+                further = _climb(with_one_alone(plan, rung), left, executor, folder, command)
+                result = further if further.complete else measure(plan, folder, command, None)
         except KeyboardInterrupt:
             message = f"Interrupted. The finished runs are kept in {folder.path}, and the same command resumes."
             raise KeyboardInterrupt(message) from None
-        folder.save(result)
+        folder.save(result, complete=result.complete)
     return result
+
+
+def _runs_done(plan: Plan, folder: Folder) -> int:
+    return sum(Journal(folder.work, position).count_runs(len(plan.variants)) for position in range(len(plan.inputs)))
+
+
+def _climb(plan: Plan, effort: Effort, executor: Executor | None, folder: Folder, command: str) -> LadderResult:
+    with Progress("runs", plan.total, done=_runs_done(plan, folder)) as progress:
+        if executor is None:
+            stopped = Schedule(plan, effort, folder.work, range(len(plan.inputs))).run(progress.advance)
+        else:
+            stopped = run_on(executor, plan, effort, folder.work, progress.advance)
+    return measure(plan, folder, command, stopped)

@@ -35,7 +35,8 @@ _SHARE_REPLAYED = 0.02
 _EARLY_RUNS = 2  # Two workers can start an input at once.
 _CHANCE_MAX = 0.01
 _FILES_NAMED = 3
-_CACHE = re.compile(r"cache|\.(db|sqlite3?)$", re.IGNORECASE)
+# Not the folders where libraries keep what they have downloaded.
+_CACHE = re.compile(r"(?<!/\.)(?<!data-gym-)(?<!tiktoken_)cache(?!s/)|\.langchain\.db$", re.IGNORECASE)
 _RESET = "Give each run a clean start: reset that state at the top of the agent, or turn the cache off."
 
 
@@ -81,6 +82,7 @@ class Checks:
         self._changed_for_good: list[tuple[int, bool]] = []  # And whether closed runs differ as well.
         self._carried: dict[str, None] = {}
         self._written: dict[str, None] = {}
+        self._read: dict[str, None] = {}
         self._caches: dict[str, None] = {}
         self._odd_first: dict[str, list[tuple[bool, float]]] = {"decisions": [], "outcome": []}
         self.replays = 0
@@ -92,7 +94,8 @@ class Checks:
         self.replays += len(replays)
         self._carried |= dict.fromkeys(_carried(runs))
         self._written |= dict.fromkeys([*files.written, *files.appended])
-        self._caches |= dict.fromkeys(filter(_CACHE.search, files.read))
+        self._caches |= dict.fromkeys(path for path in files.read if _CACHE.search(_short(path)))
+        self._read |= dict.fromkeys(files.read)
         leak = self._among_closed(closed, pairs)
         self._leaks += [leak] if leak else []
         finished = [row for row in runs if row.status == "finished"]
@@ -140,7 +143,7 @@ class Checks:
             remedy = "Runs that end at random may be a leak themselves. Find why they end, or raise --timeout."
             yield NotMeasured("leak_check", "whether entropy goes round the door", where, remedy)
 
-    def state(self, *, saw_a_model_or_decision: bool) -> NotMeasured | None:
+    def state(self, *, drew: bool) -> NotMeasured | None:
         what, files = "what each source costs", _named(self._carried or self._written)
         if self._changed_for_good:
             either = ", unless it is a leak" if all(unsure for _, unsure in self._changed_for_good) else ""
@@ -161,16 +164,18 @@ class Checks:
                     f"state outlived a run: on {counted(hits, 'input')} the first run was like no later one. {where}"
                 )
                 return NotMeasured("state", what, cause, f"{_RESET} For a tool that writes, add --stub-writes.")
-        if self._caches and self._plan.target.capture and not saw_a_model_or_decision:
-            cause = (
-                f"no model call was seen, and the agent reads {_named(self._caches)}, which may hold earlier replies"
-            )
+        if caches := self._caches or (self._read if self._plan.target.capture and not drew else {}):
+            cause = f"the agent reads {_named(caches)}, which may hold answers from earlier runs"
             return NotMeasured("state", "what the model does", cause, _RESET)
         return None
 
 
+def _short(path: str) -> str:
+    return os.path.relpath(path) if path.startswith(os.getcwd()) else path
+
+
 def _named(paths: Iterable[str]) -> str:
-    names = [os.path.relpath(path) if path.startswith(os.getcwd()) else path for path in paths]
+    names = list(map(_short, paths))
     return (
         joined(
             names[:_FILES_NAMED] + ([counted(len(names) - _FILES_NAMED, "other file")] if names[_FILES_NAMED:] else [])
@@ -182,8 +187,9 @@ def _named(paths: Iterable[str]) -> str:
 
 def _is_first_odd(runs: list[Row], measure: str) -> tuple[bool, float]:
     """Whether the first run is like no other, and the chance of that if the order of its rung's runs were no matter."""
-    counts = Counter(row.trace.result(measure) for row in runs)
-    odd = [counts[row.trace.result(measure)] == 1 for row in runs if row.variant == runs[0].variant]
+    results = [row.trace.result(measure) for row in runs if row.variant == runs[0].variant]
+    counts = Counter(results)
+    odd = [counts[result] == 1 for result in results]
     return odd[0], statistics.fmean(odd)
 
 

@@ -6,15 +6,16 @@ from dataclasses import replace
 from arcops.entropy.sources import SOURCES
 from arcops.ladder import advice
 from arcops.ladder.checks import Checks
-from arcops.ladder.folder import Folder, Journal
+from arcops.ladder.journal import Journal
 from arcops.ladder.pairs import Pairs, ending_shown
-from arcops.ladder.plan import Plan, Stop, sources_closed
+from arcops.ladder.plan import Plan, Stop, sites_closed, sources_closed
 from arcops.ladder.result import LadderResult, Rung
 from arcops.ladder.rungs import Figures, RungTally, figures_of, pinned_rungs
 from arcops.ladder.survey import Survey
 from arcops.ladder.trial import Row
-from arcops.results import NotMeasured
-from arcops.runner.bill import Bill, total_of
+from arcops.results import NotMeasured, Usage
+from arcops.runner.bill import Bill
+from arcops.runner.folder import Folder
 from arcops.runner.targets import task_of
 from arcops.stats.significance import holm
 from arcops.stats.wording import counted, joined
@@ -31,8 +32,9 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
     measurement = _Measurement(plan, folder)
     survey, checks = measurement.survey, measurement.checks
     complete = survey.totals["runs"] == plan.total
-    calls, tokens = total_of(Bill(Journal(folder.work, position).folder) for position in range(len(plan.inputs)))
-    state = checks.state(saw_a_model_or_decision=bool(survey.totals["with_steps"] or calls))
+    has_alone = plan.variants[-1].role == "alone"
+    usage = usage_of(plan, folder)
+    state = checks.state(drew=bool(survey.totals["with_steps"] or survey.sites))
     rungs = measurement.rungs(credits=state is None)
     unseen = [*filter(None, [state]), *measurement.unseen()]
     if isinstance(stopped, NotMeasured):
@@ -51,7 +53,7 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
         complete=complete,
         sources=sources_closed(survey.sites, SOURCES),
         rungs=tuple(rungs[: plan.leak_check + 1]),
-        views=tuple(rungs[plan.leak_check + 1 :]),
+        views=tuple(rungs[plan.leak_check + 1 : len(rungs) - has_alone]),
         steps=tuple(replace(step, pair=None) for step in measurement.tallies[0].steps),
         leaks=checks.leaks,
         failures=survey.failures,
@@ -63,11 +65,17 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
         verdict="",
         not_measured=(*unseen, *unchecked, *measurement.left_open()),
         leak_check="failed" if checks.leaks else "not measured" if unchecked or could_hide_a_leak else "passed",
-        calls=calls,
-        tokens=tokens,
+        calls=usage.calls,
+        tokens=usage.tokens,
+        usage=usage,
+        alone=rungs[-1] if has_alone else None,
     )
     notes, verdict = advice.notes(result, survey, plan, checks.replays), advice.verdict(result, survey, plan, stopped)
     return replace(result, advice=advice.advice(result), notes=notes, verdict=verdict)
+
+
+def usage_of(plan: Plan, folder: Folder) -> Usage:
+    return sum((Bill(Journal(folder.work, position).folder).total() for position in range(len(plan.inputs))), Usage())
 
 
 def _shown_input(value: object) -> str:
@@ -80,14 +88,20 @@ def _shown_input(value: object) -> str:
 class _Measurement:
     def __init__(self, plan: Plan, folder: Folder) -> None:
         self._plan = plan
-        shown_variants = [variant for variant in plan.variants if variant.role != "pin"]
-        self.tallies = [RungTally(variant, keep_steady_steps=variant.against is None) for variant in shown_variants]
+        self.tallies = {
+            number: RungTally(variant, keep_steady_steps=variant.against is None)
+            for number, variant in enumerate(plan.variants)
+            if variant.role != "pin"
+        }
         self.survey, self.checks = Survey(), Checks(plan)
         self._agreements: list[list[float | None]] = []
         self._looped_unread = self._pattern_matched = False
         for position in range(len(plan.inputs)):
             journal = Journal(folder.work, position)
-            self._add_input(list(journal.rows()), Pairs(folder, journal, plan, position))
+            self._add_input(
+                [row for row in journal.rows() if row.variant < len(plan.variants)],
+                Pairs(folder, journal, plan, position),
+            )
 
     def _add_input(self, finished_in_turn: list[Row], pairs: Pairs) -> None:
         by_variant: list[dict[int, Row]] = [{} for _ in self._plan.variants]
@@ -103,7 +117,8 @@ class _Measurement:
                 self.tallies[number].add(
                     rows, figures[-1], None if variant.against is None else figures[variant.against], pairs
                 )
-        self.checks.add(finished_in_turn, pairs)
+                self.tallies[number].pair_with(rows, {} if variant.against is None else by_variant[variant.against])
+        self.checks.add([row for row in finished_in_turn if self._plan.variants[row.variant].role != "alone"], pairs)
         self._agreements.append([figure.value if (figure := each["decisions"]) else None for each in figures])
         looped = {(ending_shown(row.trace), row.trace.fed_back) for row in by_variant[0].values() if row.trace.fed_back}
         self._looped_unread |= len({ending for ending, _ in looped}) < len(looped)
@@ -112,6 +127,7 @@ class _Measurement:
     def rungs(self, *, credits: bool) -> list[Rung]:
         """Unless it `credits` sources, no gain is measurable: the runs were not independent of each other."""
         variants, p_values = self._plan.variants, self._corrected_p_values()
+        sets = tuple(site for site in self.survey.sites if site.source == "order")
         pinned = pinned_rungs(variants, self._agreements)
         return [
             tally.rung(
@@ -119,15 +135,17 @@ class _Measurement:
                 sources_closed(self.survey.sites, variant.closed),
                 p_values[number] if credits else dict.fromkeys(p_values[number], 1.0),
                 pinned.get(number),
+                sets_open=len(sites_closed(sets, variant.closed)) < len(sets),
             )
-            for number, (tally, variant) in enumerate(zip(self.tallies, variants, strict=False))
+            for number, tally in self.tallies.items()
+            for variant in [variants[number]]
         ]
 
-    def _corrected_p_values(self) -> list[dict[str, float]]:
+    def _corrected_p_values(self) -> dict[int, dict[str, float]]:
         """The rungs are one family of tests, and the views another."""
-        corrected: list[dict[str, float]] = [{} for _ in self.tallies]
-        first_view = self._plan.leak_check + 1
-        for family in (range(1, first_view), range(first_view, len(self.tallies))):
+        corrected: dict[int, dict[str, float]] = {number: {} for number in self.tallies}
+        for role in ("rung", "view", "alone"):
+            family = [number for number in self.tallies if number and self._plan.variants[number].role == role]
             for name in MEASURES:
                 for number, p in zip(family, holm([self.tallies[at].gains[name].p() for at in family]), strict=True):
                     corrected[number][name] = p
@@ -148,8 +166,8 @@ class _Measurement:
 
     def left_open(self) -> Iterator[NotMeasured]:
         """Where replies are reused as well, a refusal changes no figure."""
-        for tally, variant in zip(self.tallies, self._plan.variants, strict=False):
-            if tally.refused and "serving" not in variant.closed:
+        for number, tally in self.tallies.items():
+            if tally.refused and "serving" not in self._plan.variants[number].closed:
                 cause = f"the {joined(list(tally.refused))} could not be set: {tally.left_open}"
                 remedy = "The serving rung still removes that variation. To pass a gate, leave sampling out of --order."
                 yield NotMeasured("closing", "what closing sampling would gain", cause, remedy)

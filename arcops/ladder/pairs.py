@@ -4,11 +4,12 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from arcops.ladder.folder import Folder, Journal
+from arcops.ladder.journal import Journal
 from arcops.ladder.plan import Plan
 from arcops.ladder.result import Pair, Side
 from arcops.ladder.trial import Row
 from arcops.models.environment import assignments
+from arcops.runner.folder import Folder
 from arcops.traces.equality import seen
 from arcops.traces.flips import parting
 from arcops.traces.trace import Trace

@@ -24,7 +24,7 @@ class Variant:
     """One set of closed sources. `against` is the position of the variant that its gain is measured from."""
 
     name: str
-    role: Literal["rung", "view", "pin"]
+    role: Literal["rung", "view", "pin", "alone"]
     closed: tuple[str, ...]
     against: int | None
     pin: int = 0
@@ -65,6 +65,13 @@ class Plan:
     @property
     def leak_check(self) -> int:
         return sum(variant.role == "rung" for variant in self.variants) - 1
+
+
+def with_one_alone(plan: Plan, rung: int) -> Plan:
+    """The plan, and last a variant that closes only what this rung adds."""
+    own, before = plan.variants[rung], plan.variants[rung - 1]
+    closed = tuple(name for name in own.closed if name not in before.closed)
+    return replace(plan, variants=[*plan.variants, Variant(f"only {own.name}", "alone", closed, 0)])
 
 
 def plan_variants(order: str | Iterable[str] | None, views: str | Iterable[str], pins: int) -> list[Variant]:

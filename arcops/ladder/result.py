@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from arcops.conditions import Conditions
-from arcops.results import NotMeasured, Result
+from arcops.results import NotMeasured, Result, Usage
 from arcops.stats.estimate import Estimate
 from arcops.traces.flips import Cascade
 
@@ -27,6 +27,7 @@ class Change:
     worse: int
     p: float
     measurable: bool
+    on_these_inputs: Estimate | None = None  # `gain` has the interval for other inputs like them.
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class Rung:
     `outcome_pair` shows two runs that decided alike and still ended differently.
     An agreement whose `n` is 0 was not measured. `refused` names what closing would have put in a model request and
     the endpoint did not take, and `closing` says how much of the rung that left open.
+    `agreement` has intervals for other inputs like these, and `on_these_inputs` for these. If closing changed no
+    request and no result in any run, `no_effect_in` is the number of runs that were paired to show it.
     """
 
     name: str
@@ -139,6 +142,8 @@ class Rung:
     pinned: Pinned | None
     closing: Literal["closed", "partly closed", "not closed"] = "closed"
     refused: tuple[str, ...] = ()
+    on_these_inputs: Agreement | None = None
+    no_effect_in: int = 0
 
 
 @dataclass(frozen=True)
@@ -205,3 +210,5 @@ class LadderResult(Result):
     leak_check: Literal["passed", "failed", "not measured"] | None = None  # None in results from before it was kept.
     calls: int | None = None
     tokens: int | None = None
+    usage: Usage | None = None
+    alone: Rung | None = None  # The rung that the advice starts with, closed by itself, if that took runs of its own.

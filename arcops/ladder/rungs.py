@@ -61,6 +61,15 @@ class RungTally:
                 self.steps.append(_step_rate(pairs.position, key, step, pair))
         self._outcome_pair = self._outcome_pair or _ended_differently([rows[run] for run in traces], pairs)
 
+    def pair_with(self, rows: Mapping[int, Row], against: Mapping[int, Row]) -> None:
+        for run in filter(against.__contains__, rows):
+            row, other = rows[run], against[run]
+            is_seen = row.status in ("finished", "crashed") and not any(
+                gap.what != "the output" for gap in row.trace.not_measured
+            )
+            self._counts["paired"] += 1
+            self._counts["affected"] += not is_seen or (row.sent, row.behaviour) != (other.sent, other.behaviour)
+
     def _count(self, rows: list[Row]) -> None:
         for row in rows:
             self._counts.update(
@@ -73,9 +82,21 @@ class RungTally:
         if any(row.correct is not None for row in rows):
             self._accuracy.append(statistics.fmean(bool(row.correct) for row in rows))
 
-    def rung(self, against: str | None, sources_closed: int, p_values: dict[str, float], pinned: Pinned | None) -> Rung:
+    def rung(
+        self,
+        against: str | None,
+        sources_closed: int,
+        p_values: dict[str, float],
+        pinned: Pinned | None,
+        *,
+        sets_open: bool,
+    ) -> Rung:
         counts = self._counts
-        changes = {measure: _change(self.gains[measure], p) for measure, p in p_values.items()}
+        no_effect_in = 0 if counts["affected"] else counts["paired"]
+        changes = {
+            measure: _change(self.gains[measure], p, exact=bool(no_effect_in)) for measure, p in p_values.items()
+        }
+        own = {measure: each.on_these_inputs(shares_hash_seeds=sets_open) for measure, each in self._agreement.items()}
         change = changes.get("decisions", Change(Estimate(0.0, 0.0, 0.0), 0, 0, 1.0, False))
         return Rung(
             name=self._variant.name,
@@ -103,12 +124,17 @@ class RungTally:
             pinned=pinned,
             closing="closed" if not self.refused else "partly closed" if counts["partly closed"] else "not closed",
             refused=tuple(self.refused),
+            on_these_inputs=Agreement(**own),
+            no_effect_in=no_effect_in,
         )
 
 
-def _change(gains: OverInputs, p: float) -> Change:
+def _change(gains: OverInputs, p: float, *, exact: bool) -> Change:
+    if exact and not any(gains.values):
+        none = Estimate(0.0, 0.0, 0.0, len(gains.values))
+        return Change(none, 0, 0, 1.0, False, none)
     better, worse = sum(gain > 0 for gain in gains.values), sum(gain < 0 for gain in gains.values)
-    return Change(gains.estimate(), better, worse, p, p < _ALPHA)
+    return Change(gains.estimate(), better, worse, p, p < _ALPHA, gains.on_these_inputs())
 
 
 def _step_rate(position: int, key: StepKey, step: StepSeen, pair: Pair | None) -> StepRate:

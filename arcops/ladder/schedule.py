@@ -1,7 +1,8 @@
 """Making a ladder's runs, on this machine or on an executor.
 
 Each repeat has a worker with its own hash seed. It takes the inputs in turn and, for each, every variant, so the rungs
-are interleaved and a change in the endpoint cannot pass for a gain. Last come the replays that `checks` asks for.
+can share their answers, and a change in the endpoint cannot pass for a gain.
+Last come the replays that `checks` asks for.
 """
 
 import contextlib
@@ -12,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from arcops.ladder.checks import runs_to_replay
-from arcops.ladder.folder import Journal
+from arcops.ladder.coupling import shared_log
+from arcops.ladder.journal import Journal
 from arcops.ladder.plan import Effort, Plan, Stop
 from arcops.ladder.trial import Recheck, Row, Trial
 from arcops.results import NotMeasured
@@ -20,6 +22,7 @@ from arcops.runner.experiments import Experiment
 from arcops.runner.jobs import Job, Runner, hash_seed_of, results_of, split_evenly
 from arcops.runner.targets import has_expected, task_of
 from arcops.runner.worker import RunLost
+from arcops.stats.wording import counted
 from arcops.traces.trace import Trace
 from arcops.wire.shapes import Json
 
@@ -44,7 +47,7 @@ class Schedule:
             self._take(self._trials(), advance)
             if self._stopped is None:
                 self._end_outage()
-                self._take(self._rechecks(), lambda: None)
+                self._take([] if self._plan.variants[-1].role == "alone" else self._rechecks(), lambda: None)
         return self._stopped
 
     def _take(self, batches: Iterable[list[Job]], advance: Callable[[], None]) -> None:
@@ -60,7 +63,7 @@ class Schedule:
                     )
                     self._journals[job.tag].add(lost.to_json())
                 elif "out_of_calls" in report:
-                    self._stop(f"the budget of {self._effort.max_calls:,} model calls was spent")
+                    self._stop(f"the budget of {counted(self._effort.max_calls or 0, 'model call')} was spent")
                     continue
                 else:
                     self._note(job.tag, report)
@@ -71,14 +74,25 @@ class Schedule:
         done = {position: bytearray(plan.runs * count) for position in self._positions}
         for position, journal in self._journals.items():
             for row in journal.rows():
-                if row.replays is None:
+                if row.replays is None and row.variant < count:
                     done[position][row.repeat * count + row.variant] = 1
+            for repeat in range(plan.runs) if 0 in done[position] else ():
+                # A run that was dropped, as for an outage, must not pass its faults on.
+                log = shared_log(journal.folder, repeat)
+                if log.path.exists() and 0 in done[position][repeat * count : (repeat + 1) * count]:
+                    log.replace(
+                        [
+                            line
+                            for line in log
+                            if line["variant"] >= count or done[position][repeat * count + line["variant"]]
+                        ]
+                    )
         parts = -(-self._effort.jobs // plan.runs)  # With fewer repeats than cores, a repeat is shared out.
         return (
             [
                 self._trial(position, variant, repeat)
                 for position in positions
-                for variant in _rotated(range(count), repeat)
+                for variant in range(count)
                 if not done[position][repeat * count + variant]
             ]
             for repeat in range(plan.runs)
@@ -103,7 +117,7 @@ class Schedule:
     def _rechecks(self) -> list[list[Job]]:
         batches: dict[int, list[Job]] = {}
         for position, journal in self._journals.items():
-            rows = list(journal.rows())
+            rows = [row for row in journal.rows() if row.variant < len(self._plan.variants)]
             done = {(tuple(row.replays), row.repeat) for row in rows if row.replays}
             for row, times in runs_to_replay(rows, self._plan):
                 order = {"tape": row.tape, "replays": (row.variant, row.repeat)}
@@ -131,7 +145,7 @@ class Schedule:
         """Runs that an outage ended are held back. If it lasts they are dropped, and made again on resuming."""
         if row.get("outage") and "replays" not in row:
             self._outage.append((position, row))
-            if len(self._outage) >= OUTAGE_RUNS:
+            if sum(bool(held.get("model_calls")) for _, held in self._outage) >= OUTAGE_RUNS:
                 cause = Trace.from_json(row["trace"]).error
                 cause = f"{OUTAGE_RUNS} runs in a row could not get a reply from the model. {cause}"
                 self._stop(NotMeasured("failed_calls", "the rest of the ladder", cause, "Mend the call."))
@@ -151,7 +165,7 @@ class Schedule:
 
 
 def _rotated(items: Sequence[int], by: int) -> list[int]:
-    """So that no input or rung always meets a cold cache."""
+    """So that no input always meets a cold cache."""
     return [*items[by % len(items) :], *items[: by % len(items)]]
 
 
@@ -162,7 +176,7 @@ def run_on(executor: Executor, plan: Plan, effort: Effort, work: Path, advance: 
     so if an executor runs one twice, only one answer is ever kept.
     """
     journals = [Journal(work, position) for position in range(len(plan.inputs))]
-    done = [journal.count_runs() for journal in journals]
+    done = [journal.count_runs(len(plan.variants)) for journal in journals]
     due = [position for position, count in enumerate(done) if count < plan.runs * len(plan.variants)]
     parts, stopped = split_evenly(due, effort.jobs), None
     calls = (
@@ -174,7 +188,7 @@ def run_on(executor: Executor, plan: Plan, effort: Effort, work: Path, advance: 
         stopped = stopped or reason
         for position, files in packed.items():
             journals[position].unpack(files)
-            advance(journals[position].count_runs() - done[position])
+            advance(journals[position].count_runs(len(plan.variants)) - done[position])
     return stopped
 
 

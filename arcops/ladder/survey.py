@@ -11,6 +11,7 @@ from arcops.ladder.pairs import Pairs
 from arcops.ladder.result import Failure, Site
 from arcops.ladder.trial import Row
 from arcops.results import NotMeasured
+from arcops.traces.trace import OUTPUT_STEP
 
 _FAILURES_MAX = 20
 _VARYING = re.compile(r"[0-9a-f-]{8,}|\d+")
@@ -34,8 +35,8 @@ class Survey:
     def add(self, row: Row, pairs: Pairs) -> None:
         trace = row.trace
         self.totals.update(runs=1, finished=row.status == "finished", writes=row.writes)
-        self.totals.update(with_steps=bool(trace.steps))
-        self.totals.update(by_output=not trace.steps and row.status == "finished")
+        self.totals.update(with_steps=any(step.name != OUTPUT_STEP for step in trace.decided))
+        self.totals.update(by_output=[step.name for step in trace.decided] == [OUTPUT_STEP])
         self.uncontrolled |= dict.fromkeys(row.uncontrolled)
         for site, source, at in row.sites:
             self._sites.setdefault((site, source), Site(site, source, at))

@@ -12,6 +12,7 @@ from arcops.entropy.recorded import RecordedAnswerer, Unused
 from arcops.entropy.scopes import AUTOMATIC
 from arcops.entropy.sources import CALL_SOURCES, RunSettings, Selection
 from arcops.errors import ReplayMismatch
+from arcops.ladder.coupling import Coupling, shared_log
 from arcops.runner import state
 from arcops.runner.bill import Bill
 from arcops.runner.experiments import Experiment, Observed
@@ -21,7 +22,7 @@ from arcops.tape.reader import read_tape
 from arcops.tape.values import plain
 from arcops.tape.writer import write_tape
 from arcops.traces.equality import digest, seen
-from arcops.traces.trace import Trace, tokens_in, trace_of
+from arcops.traces.trace import Trace, trace_of
 from arcops.wire.recorded import model_facts, model_reply
 from arcops.wire.shapes import Json
 
@@ -42,6 +43,7 @@ class Row:
     status: Literal["finished", "crashed", "timed out", "lost", "unanswered"]
     outage: bool = False
     requests: str = ""
+    sent: str = ""  # As `requests`, but with call ids renamed and closed sampling added.
     places: Sequence[str] = ()
     correct: bool | None = None
     faults: Sequence[str] = ()
@@ -72,7 +74,7 @@ class Row:
         """All that could be seen of what it did. Two runs for which this differs have differed."""
         trace = self.trace
         output = None if trace.output is None or trace.error else seen(trace.output)
-        return trace.error is None, tuple((step.name, seen(step.key)) for step in trace.steps), output, trace.text
+        return trace.error is None, tuple((step.name, seen(step.key)) for step in trace.decided), output, trace.text
 
 
 class Trial(Experiment):
@@ -83,22 +85,28 @@ class Trial(Experiment):
             Selection.of(order["closed"]), order["seed"], provider=order["provider"], pin=order["pin"]
         )
         self._reuse = Reuse(self._folder / "reuse" / str(order["variant"]), self.settings.closed)
-        self._bill = Bill(self._folder)
-        self._budget = Budget(order["calls_max"], str(self._folder.parent / "calls"), self._bill.add_call)
-        self.answerers = [Stubs(order["stubs"], writes=order["stub_writes"]), self._reuse, self._budget]
+        self._budget, self._bill = Budget(order["calls_max"], str(self._folder.parent / "calls")), Bill(self._folder)
+        self._coupling = Coupling(shared_log(self._folder, order["repeat"]), order["variant"], self.settings.closed)
+        stubs = Stubs(order["stubs"], writes=order["stub_writes"])
+        self.answerers = [stubs, self._reuse, self._coupling, self._budget, self._bill]
         self.refusals = str(self._folder.parent)
         state.begin_run()
 
+    def keep(self, draw: Draw) -> None:
+        super().keep(draw)
+        self._coupling.keep(draw)
+
     def report(self, run: Observed) -> Json:
         run.raise_misuse()
-        self._bill.add_tokens(tokens_in([draw for draw in run.tape.draws if not draw.notes.reused]))
+        self._bill.add_tokens()
         if isinstance(run.raised, OutOfCalls):
             return {"out_of_calls": True}
+        self._coupling.save()
         files = state.files_used(str(self._folder.parent))
         row = _row(self.order, run)
         waits = [draw for draw in run.tape.draws if draw.source in CALL_SOURCES and not draw.notes.stubbed]
         reusable = [draw for draw in waits if self.settings.closed.has(draw.source, draw.site)]
-        live = [draw for draw in waits if not draw.notes.reused]
+        live = [draw for draw in waits if not (draw.notes.reused or draw.notes.shared)]
         calls = [draw for draw in waits if draw.notes.wire]
         refused = [draw.notes for draw in calls if draw.notes.refused]
         answered = next(((call, reply) for call in calls if (reply := model_reply(call)).error is None), None)
@@ -108,6 +116,7 @@ class Trial(Experiment):
         row = dataclasses.replace(
             row,
             correct=is_right if "expected" in self.order else None,
+            sent=self._coupling.requests(run.tape.draws),
             faults=sorted(self._reuse.faults),
             model_calls=self._budget.calls,
             reused=(sum(draw.notes.reused for draw in reusable), len(reusable)),

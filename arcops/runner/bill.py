@@ -1,35 +1,38 @@
 """The model calls and tokens that runs have used, counted as they go, so that a run which is lost still counts."""
 
-from collections.abc import Iterable
+import dataclasses
 from pathlib import Path
 
+from arcops.entropy.answerers import Answerer
+from arcops.entropy.question import Question
+from arcops.files import Log
+from arcops.results import Usage
+from arcops.tape.format import Draw
+from arcops.traces.trace import usage_in
 
-class Bill:
-    """A file in `folder` that any process adds to: an empty line for each call, and a number for each run's tokens."""
+
+class Bill(Answerer):
+    """A log in `folder` that any process adds to. Put it after the Budget, so that it sees only calls that are made."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "bill"
+        self._log = Log(folder / "bill.jsonl", "Start again with --fresh.", append_only=True)
+        self._live: list[Draw] = []
 
-    def add_call(self) -> None:
-        self._add(b"\n")
+    def before_live(self, question: Question) -> None:
+        if question.notes.wire:
+            self._add(Usage(calls=1))
 
-    def add_tokens(self, tokens: int | None) -> None:
-        if tokens is not None:
-            self._add(b"%d\n" % tokens)
+    def heard(self, question: Question, draw: Draw) -> None:
+        self._live.append(draw)
 
-    def _add(self, line: bytes) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._path.open("ab", buffering=0) as file:
-            file.write(line)
+    def add_tokens(self) -> None:
+        """Those of this run's live calls, once it is over."""
+        if (usage := usage_in(self._live)).tokens is not None:
+            self._add(dataclasses.replace(usage, calls=0))
 
-    def lines(self) -> list[bytes]:
-        return self._path.read_bytes().splitlines() if self._path.exists() else []
+    def _add(self, usage: Usage) -> None:
+        self._log.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._log.add(vars(usage))
 
-
-def total_of(bills: Iterable[Bill]) -> tuple[int, int | None]:
-    """Calls, and tokens if any reply gave them."""
-    calls, tokens = 0, None
-    for line in (line for bill in bills for line in bill.lines()):
-        calls += not line
-        tokens = (tokens or 0) + int(line) if line.isdigit() else tokens
-    return calls, tokens
+    def total(self) -> Usage:
+        return sum((Usage(**line) for line in self._log), Usage())

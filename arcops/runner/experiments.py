@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arcops.capture import gaps, stalls
+from arcops.capture import gaps, stalls, watch
 from arcops.capture.ownership import is_library
 from arcops.entropy import scopes, system
 from arcops.entropy.answerers import Answerer
@@ -142,6 +142,8 @@ def conduct(
         if sessions is not None:
             sessions.append(session)
         try:
+            if task["details"].get("capture") and not session.offline:
+                watch.check_open_connections(session)
             with stalls.interrupting(session):
                 returned.append(call_agent(session, agent, door_for(session), *args))
         finally:

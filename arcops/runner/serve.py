@@ -25,15 +25,13 @@ from arcops.runner.targets import Function, Target
 
 _PARENT_CHECK_S = 0.5
 _DESCRIPTORS_CHECKED = 256
-importing_agent = False
 
 
 def main() -> None:
-    global importing_agent
     requests, replies = _take_pipes()
     spec, capture, include = json.loads(requests.readline())
     target, rng_before = Target(spec, capture, tuple(include)), system.global_rng_state()
-    sys.argv, importing_agent = [spec.rpartition(":")[0]], True
+    sys.argv, watch.importing_agent = [spec.rpartition(":")[0]], True
     watch.install()
     state.watch_files()
     try:
@@ -41,7 +39,7 @@ def main() -> None:
     except ArcopsError as error:
         _send(replies, {"refused": str(error)})
         os._exit(0)
-    importing_agent = False
+    watch.importing_agent = False
     # Python reseeds `random` in every fork, which would undo a seed that the agent's module set.
     rng = system.global_rng_state()
     _send(replies, {"ready": True})

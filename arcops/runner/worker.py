@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Self
 
+from arcops.capture import watch
 from arcops.errors import ArcopsError
-from arcops.runner import serve
 from arcops.runner.targets import Function, Target, inspect_target
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import redacted
@@ -39,7 +39,7 @@ class Worker:
     def __init__(
         self, target: Target, hash_seed: int | str | None = None, environment: Mapping[str, str] | None = None
     ) -> None:
-        if serve.importing_agent:
+        if watch.importing_agent:
             raise ArcopsError(
                 'The agent\'s file starts runs when imported. Put that under `if __name__ == "__main__":`'
             )

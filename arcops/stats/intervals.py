@@ -4,6 +4,7 @@ import functools
 import math
 import statistics
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from arcops.stats.estimate import Estimate
 
@@ -91,10 +92,17 @@ def wilson(hits: int, n: int) -> Estimate:
     """A rate from `n` independent trials."""
     if not 0 <= hits <= n or not n:
         raise ValueError(f"{hits} of {n} is not a rate")
-    rate, shrink = hits / n, Z_95**2 / n
+    return replace(score_interval(hits / n, n), n=n)
+
+
+def score_interval(rate: float, n: float) -> Estimate:
+    """Wilson's interval for a rate that is as well known as it would be from `n` independent trials."""
+    shrink = Z_95**2 / max(n, _NO_SPREAD)
     centre = (rate + shrink / 2) / (1 + shrink)
     half = math.sqrt(shrink * (rate * (1 - rate) + shrink / 4)) / (1 + shrink)
-    return Estimate(rate, centre - half if hits else 0.0, centre + half if hits < n else 1.0, n)
+    return Estimate(
+        rate, max(0.0, centre - half) if rate else 0.0, min(1.0, centre + half) if rate < 1 else 1.0, round(n)
+    )
 
 
 def rate_difference(after: Estimate, before: Estimate) -> Estimate:

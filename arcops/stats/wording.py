@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from arcops.results import Usage
 from arcops.stats.estimate import Estimate
 
 SIGNAL_NAMES = {
@@ -38,3 +39,11 @@ def signed_points(figure: Estimate) -> str:
 
 def percent(figure: Estimate) -> str:
     return f"{figure.estimate:.1%} (95% interval {figure.low:.1%} to {figure.high:.1%})"
+
+
+def usage_text(usage: Usage) -> str:
+    calls = counted(usage.calls, "model call")
+    if usage.tokens is None:
+        return calls + (", whose replies gave no token counts" if usage.calls else "")
+    money = "" if usage.money is None else f", or {usage.money:,.{2 if usage.money >= 1 else 4}f} at the price given"
+    return f"{calls} and {counted(usage.tokens, 'token')}{money}"

@@ -74,6 +74,7 @@ class Notes(NamedTuple):
     sleep: float | None = None
     forced: bool = False
     reused: bool = False
+    shared: bool = False  # With an earlier rung of the same repeat of a ladder.
     stubbed: bool = False
 
     @classmethod

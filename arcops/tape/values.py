@@ -16,13 +16,14 @@ import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from arcops.errors import TapeError
 from arcops.tape.redaction import redact, redact_bytes
 
 DEPTH_MAX = 100
+BOUND_METHOD = "(bound method)"  # Stands among the classes of a value: a tape has its name and not its object.
 _PRIVATE_DEPTH_MAX = 4  # Private attributes can lead back to their owner.
 _PLAIN_INT_MAX = 2**4096  # json refuses to print integers of thousands of digits.
 _FACTORIES: dict[str, Any] = {"list": list, "dict": dict, "set": set, "int": int, "float": float, "str": str}
@@ -186,6 +187,8 @@ def subclasses_in(value: Any, depth: int = 0) -> list[str]:
     cls = type(value)
     if cls is str or cls is int or value is None or depth >= DEPTH_MAX or isinstance(value, enum.Enum):
         return []
+    if not isinstance(getattr(value, "__self__", cls) if callable(value) else cls, type | ModuleType):
+        return [BOUND_METHOD]
     is_record = _record_tag(cls) is not None
     own = (
         []

@@ -1,10 +1,12 @@
 """Pair agreement over inputs, and the gain between two variants, with what is needed to judge them.
 
-Inputs are the unit of the intervals. They are not quite independent: the runs of one repeat share a hash seed, so an
-unlucky seed moves every input at once. Leaving out one repeat at a time measures that covariance, and it is added.
+Each figure has two intervals. One is for these very inputs, and allows for the chance in their runs. The other is for
+other inputs like them, and so takes inputs as its unit. Inputs are not quite independent: the runs of one repeat share
+a hash seed, so an unlucky seed moves them all at once. Leaving out one repeat at a time measures that covariance.
 """
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -12,7 +14,7 @@ from typing import NamedTuple
 
 from arcops.entropy import system
 from arcops.stats.estimate import Estimate
-from arcops.stats.intervals import t_upper_tail, task_interval
+from arcops.stats.intervals import Z_95, score_interval, t_quantile, t_upper_tail, task_interval, zero_bound
 from arcops.stats.significance import sign_flip_p
 from arcops.traces.equality import Unknown
 
@@ -25,10 +27,11 @@ class InputFigure(NamedTuple):
 
     value: float
     shifts: dict[int, float]
+    runs: int
 
     def minus(self, other: "InputFigure") -> "InputFigure":
         shifts = {at: self.shifts.get(at, 0.0) - other.shifts.get(at, 0.0) for at in self.shifts | other.shifts}
-        return InputFigure(self.value - other.value, shifts)
+        return InputFigure(self.value - other.value, shifts, min(self.runs, other.runs))
 
 
 def _comparable(results: Mapping[int, Hashable | None]) -> Mapping[int, Hashable | None]:
@@ -49,11 +52,11 @@ def agreement_of(results: Mapping[int, Hashable | None]) -> InputFigure | None:
     if not pairs:
         return None
     if not (pairs_without := math.comb(len(results) - 1, 2)):
-        return InputFigure(agreeing / pairs, {})
+        return InputFigure(agreeing / pairs, {}, len(results))
     sizes = Counter(results.values())
     partners = {repeat: 0 if result is None else sizes[result] - 1 for repeat, result in results.items()}
     shifts = {repeat: (agreeing - count) / pairs_without - agreeing / pairs for repeat, count in partners.items()}
-    return InputFigure(agreeing / pairs, shifts)
+    return InputFigure(agreeing / pairs, shifts, len(results))
 
 
 class OverInputs:
@@ -64,25 +67,53 @@ class OverInputs:
         self._low = low
         self._shifts: dict[int, float] = {}
         self._own_squares = 0.0
+        self._runs: list[int] = []
 
     def add(self, measured: InputFigure | None) -> None:
         if measured is not None:
             self.values.append(0.0 if abs(measured.value) < _ROUNDING else measured.value)
+            self._runs.append(measured.runs)
             for repeat, shift in measured.shifts.items():
                 self._shifts[repeat] = self._shifts.get(repeat, 0.0) + shift
                 self._own_squares += shift * shift
 
+    def on_these_inputs(self, *, shares_hash_seeds: bool = False) -> Estimate:
+        """Say if set order may matter: a few hash seeds are then little evidence, however many inputs met them."""
+        if not self.values:
+            return Estimate(0.0, self._low, 1.0)
+        count, repeats, mean = len(self.values), len(self._shifts), statistics.fmean(self.values)
+        # All the pairs among an input's runs tell at least as much as its disjoint pairs would (Hoeffding).
+        pairs = count**2 / math.fsum(1 / (runs // 2) for runs in self._runs)
+        if shares_hash_seeds:
+            pairs = min(pairs, max(self._runs) ** 2 / 6)
+        spread = (
+            self._jackknife(self._joint_squares()) * (t_quantile(0.975, repeats - 1) / Z_95) ** 2
+            if repeats > 1
+            else 0.0
+        )
+        if not self._low:
+            return replace(score_interval(mean, min(pairs, mean * (1 - mean) / spread) if spread else pairs), n=count)
+        # Runs that happen to show no spread do not prove that there is none.
+        least = 1 / (repeats**2 * count) if repeats >= _REPEATS_TO_TEST else 0.5 / pairs
+        half = Z_95 * math.sqrt(max(spread, least))
+        return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half), count)
+
     def estimate(self) -> Estimate:
-        """With no input to go on, the interval is the whole range and `n` is 0."""
+        """For other inputs like these. With no input to go on, the interval is the whole range and `n` is 0."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
         covariance = max(0.0, self._jackknife(self._joint_squares() - self._own_squares))
         figure = task_interval(self.values, low=self._low, extra_variance=covariance)
-        if self._low or figure.estimate == 1:
+        if self._low:
             return figure
-        # Few unlucky seeds also show little spread. As in Wilson's interval, take the spread at the bound itself.
-        at_bound = covariance * (1 - figure.low) / (1 - figure.estimate)
-        return replace(figure, low=task_interval(self.values, extra_variance=at_bound).low)
+        # Some inputs that were not drawn may always or never agree. Allowing for them only when all that were drawn
+        # are alike would give a worse result the higher bound.
+        unseen, own, mean = zero_bound(len(self.values)), self.on_these_inputs(), figure.estimate
+        low, high = (
+            min(figure.low, own.low, mean * (1 - unseen)),
+            max(figure.high, own.high, mean + unseen * (1 - mean)),
+        )
+        return replace(figure, low=low, high=high)
 
     def p(self) -> float:
         """The chance of a gain this far from zero if there were none, from two tests that share the error rate.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from arcops.tape.redaction import REDACTED
-from arcops.tape.values import Unencodable, encode, subclasses_in
+from arcops.tape.values import BOUND_METHOD, Unencodable, encode, subclasses_in
 
 _LENGTH_MAX = 200
 _NO_PART_OF_A_VALUE = ("$", "v", "type", "set", "private", "attributes", "factory")
@@ -45,6 +45,8 @@ def key_of_stored(data: Any, classes: Sequence[str] = (), main: str = "") -> Val
         text = _written(data, main, hidden)
     if classes:
         text += f" as {', '.join(_class_name(name, main) for name in classes)}"
+    if any(name.endswith(BOUND_METHOD) for name in classes):
+        hidden.append("holds a method, whose object a tape does not keep")
     if REDACTED in text:
         hidden.append("holds a secret, which a tape does not keep")
     key = text if len(text) <= _LENGTH_MAX else f"{text[: _LENGTH_MAX - 16]}... {digest(text)}"

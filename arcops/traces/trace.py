@@ -1,7 +1,7 @@
 """A run as data: what it decided, what it returned, and what of that could not be seen.
 
 A run's decisions are what it gave to `decide`. If it gave nothing, they are its model's tool calls, native or written
-as text. If there are none of those either, its output is its one decision.
+as text. If there are none of those either, they are the writes that it made and then its output.
 """
 
 import bisect
@@ -10,13 +10,13 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Self
 
 from arcops.errors import ArcopsError
-from arcops.results import NotMeasured, to_plain
+from arcops.results import NotMeasured, Usage, to_plain
 from arcops.tape.exceptions import describe_exception
 from arcops.tape.format import (
     DECISION,
@@ -32,7 +32,7 @@ from arcops.tape.format import (
 from arcops.tape.values import plain, to_text
 from arcops.traces.equality import Unknown, ValueKey, digest, key_of, key_of_stored, seen
 from arcops.wire.base import CUT_SHORT, Reply, as_action
-from arcops.wire.recorded import model_calls_in, model_prompt, model_reply
+from arcops.wire.recorded import is_model_call, model_calls_in, model_prompt, model_reply
 from arcops.wire.shapes import Json, as_text
 from arcops.wire.written_calls import written_calls, written_code
 
@@ -73,14 +73,15 @@ class Trace:
     error: str | None = None
     text: str = ""
     fed_back: str = ""
-    tokens: int | None = None
     not_measured: tuple[NotMeasured, ...] = ()
+    implied: tuple[Step, ...] | None = None  # What counts as decided after `steps`. By default, a lone output.
     matched: bool = False  # Whether the user's own pattern found a decision.
 
     @functools.cached_property
     def decided(self) -> tuple[Step, ...]:
-        """Its steps or, if it has none and finished, its output as the one step."""
-        return self.steps or (() if self.output is None or self.error else (Step(OUTPUT_STEP, self.output),))
+        if self.implied is not None or self.steps:
+            return self.steps + (self.implied or ())
+        return () if self.output is None or self.error else (Step(OUTPUT_STEP, self.output),)
 
     @functools.cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -104,24 +105,33 @@ class Trace:
         )
 
     def to_json(self) -> Json:
-        steps = [[step.name, _key_to_json(step.key), step.margin, step.prompts] for step in self.steps]
-        rest = [self.error, self.text, self.fed_back, self.tokens, to_plain(self.not_measured), self.matched]
-        return {"steps": steps, "output": _key_to_json(self.output), "rest": rest}
+        implied = None if self.implied is None else list(map(_step_to_json, self.implied))
+        rest = [self.error, self.text, self.fed_back, to_plain(self.not_measured), implied, self.matched]
+        return {"steps": list(map(_step_to_json, self.steps)), "output": _key_to_json(self.output), "rest": rest}
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
-        steps = tuple(Step(name, _key_from_json(key), margin, prompts) for name, key, margin, prompts in data["steps"])
-        error, text, fed_back, tokens, gaps, matched = data["rest"]
+        error, text, fed_back, gaps, implied, matched = data["rest"]
+        steps, output = _steps_from_json(data["steps"]), _key_from_json(data["output"])
+        unseen = tuple(NotMeasured(**gap) for gap in gaps)
         return cls(
             steps,
-            _key_from_json(data["output"]),
+            output,
             error,
             text,
             fed_back,
-            tokens,
-            tuple(NotMeasured(**gap) for gap in gaps),
+            unseen,
+            None if implied is None else _steps_from_json(implied),
             matched,
         )
+
+
+def _step_to_json(step: Step) -> list[Any]:
+    return [step.name, _key_to_json(step.key), step.margin, step.prompts]
+
+
+def _steps_from_json(data: list[Any]) -> tuple[Step, ...]:
+    return tuple(Step(name, _key_from_json(key), margin, prompts) for name, key, margin, prompts in data)
 
 
 def _key_to_json(key: ValueKey | None) -> Any:
@@ -196,16 +206,33 @@ class _Reading:
             cause = f"a model call failed and the agent caught the error ({unanswered:.{_CAUSE_LENGTH_MAX}})"
             remedy = "Such a run is left out of the figures. Mend the call, or retry it in the agent."
             gaps.append(NotMeasured("failed_calls", "what the agent does when its model answers", cause, remedy))
+        implied = [] if error else self._implied(steps, output)
         if not steps and output is not None and any(gap.kind == "connection" for gap in gaps):
-            steps = [
-                Step(OUTPUT_STEP, Unknown(seen(output), "was decided out of sight"), action=self._end.get("output"))
-            ]
+            implied = [Step(OUTPUT_STEP, Unknown(seen(output), "was decided out of sight"))]
         elif error is None:
-            gaps += _incomparable(steps, output)
+            gaps += _incomparable([*steps, *(step for step in implied if step.name != OUTPUT_STEP)], output)
         matched = any(self._pattern and self._pattern.search(reply.text) for _, reply in self._answered)
-        tokens = _tokens(reply for _, reply in self._calls)
-        text = digest([(reply.text, reply.action) for _, reply in self._answered])
-        return Trace(tuple(steps), output, error, text, self._fed_back(steps), tokens, tuple(gaps), matched)
+        text = digest([(each.text, each.action) for _, reply in self._answered for each in (reply, *reply.others)])
+        return Trace(tuple(steps), output, error, text, self._fed_back(steps), tuple(gaps), tuple(implied), matched)
+
+    def _implied(self, steps: list[Step], output: ValueKey | None) -> list[Step]:
+        ending = [] if output is None else [Step(OUTPUT_STEP, output)]
+        if steps:
+            # What looks like a call in the very last reply may be prose, so it does not displace the output.
+            last_call, reply = self._answered[-1] if self._answered else (None, Reply())
+            is_a_guess = all(step.draw is last_call for step in steps) and not (reply.tool_calls or self._pattern)
+            return ending if is_a_guess else []
+        writes = sorted(
+            (draw for draw in self._tape.draws if draw.notes.writes and not is_model_call(draw)),
+            key=lambda draw: draw.scope,
+        )
+        made = [
+            Step(draw.site, self._key(draw.request, None), action=plain(draw.request), draw=draw) for draw in writes
+        ]
+        if not made and self._answered and self._end.get("output") in (None, "") and not isinstance(output, Unknown):
+            said = [reply.action for _, reply in self._answered]  # A run that returns nothing has shown only this.
+            return [Step("answers", key_of(said), action=said)]
+        return made + ending
 
     def _key(self, data: Any, classes: Any) -> ValueKey:
         """A server's call ids are renamed first. That two runs were given other names is no difference."""
@@ -222,8 +249,10 @@ class _Reading:
             for draw in decisions_in(self._tape.draws)
         ]
         for call, reply in self._answered if self._pattern or not found else ():
-            if (action := action_in(reply, self._pattern, runs_code=self._runs_code(call, reply))) is not None:
-                found.append((call, key_of(action), action))
+            actions = (
+                action_in(each, self._pattern, runs_code=self._runs_code(call, each)) for each in (reply, *reply.others)
+            )
+            found += [(call, key_of(action), action) for action in actions if action is not None]
         found.sort(key=lambda each: position_of(each[0]))
         positions = [position_of(draw) for draw, _, _ in found]
         prompts: list[list[str]] = [[] for _ in range(len(found) + 1)]
@@ -273,8 +302,13 @@ class _Reading:
         """A failure that no retry or fallback made good. A call that lost a race to another is none."""
         failed = [(call, reply) for call, reply in self._calls if reply.error is not None]
         failed = [each for each in failed if each[0].outcome.ended != "cancelled" or not self._answered]
-        answered = {_last_message(call) for call, _ in self._answered} if failed else set()
-        return next((reply.error for call, reply in failed if _last_message(call) not in answered), None)
+        turns = {draw: turn for turn, draw in enumerate(self._tape.draws)} if failed else {}
+        answered = [(call, _last_message(call)) for call, _ in self._answered] if failed else []
+        for call, reply in failed:
+            later = (asked for other, asked in answered if turns[other] > turns[call] or other.scope != call.scope)
+            if _last_message(call) not in later:
+                return reply.error
+        return None
 
     def _gaps(self) -> Iterator[NotMeasured]:
         listed = self._end.get("uncontrolled")
@@ -291,14 +325,12 @@ class _Reading:
             yield NotMeasured("connection", "what the agent sent and was told", cause, remedy)
 
 
-def tokens_in(draws: list[Draw]) -> int | None:
-    """Read and written, by the model calls among `draws`. None if no reply said."""
-    return _tokens(map(model_reply, model_calls_in(draws)))
-
-
-def _tokens(replies: Iterable[Reply]) -> int | None:
-    counts = [n for reply in replies for n in (reply.prompt_tokens, reply.completion_tokens) if n is not None]
-    return sum(counts) if counts else None
+def usage_in(draws: list[Draw]) -> Usage:
+    """Of the model calls among `draws`."""
+    return sum(
+        (Usage(1, reply.prompt_tokens, reply.completion_tokens) for reply in map(model_reply, model_calls_in(draws))),
+        Usage(),
+    )
 
 
 def _as_read(call: Draw) -> Reply:

@@ -64,6 +64,7 @@ class Reply:
     sent: Json = field(default_factory=dict)
     reasoning: str = ""
     opaque: bool = False
+    others: tuple["Reply", ...] = ()  # The further choices, where the request asked for several.
 
     @property
     def action(self) -> Any:

@@ -42,7 +42,7 @@ _CONVERSATION_KEYS = ("messages", "contents", "chat_history", "conversation")
 _MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels|endpoints)/([^/:]+(?::\d+)?):\w+$|/deployments/([^/]+)/")
 _BOOKKEEPING = re.compile(
     r"id|(request|response|generation|completion|message|trace)_?id|created(_?at)?|timestamp|usage|meta(data)?|metrics"
-    r"|timings?|(system_)?fingerprint|\w*(latency|duration|elapsed)\w*|\w+token_?count|amazon-bedrock-\w+",
+    r"|timings?|(system_)?fingerprint|\w*(latency|duration|elapsed|took)\w*|\w+_(ms|time)|\w+token_?count|amazon-bedrock-\w+",
     re.IGNORECASE,
 )
 
@@ -187,6 +187,11 @@ def read_reply(body: Any, request: Any = None) -> Reply:
         margin=None if error else reply.margin,
         pin=string(notes.get("pin")),
         sent=mapping(notes.get("sent")),
+        others=tuple(
+            read_reply({key: [choice]}, request)
+            for key in ("choices", "candidates")
+            for choice in mappings(body.get(key))[1:]
+        ),
     )
 
 

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from arcops.ladder.folder import Folder, Journal
+from arcops.ladder.journal import Journal
 from arcops.ladder.measure import measure
 from arcops.ladder.plan import Plan, plan_variants
 from arcops.ladder.trial import Row
+from arcops.runner.folder import Folder
 from arcops.runner.targets import Target
 from arcops.traces.trace import Step, Trace
 

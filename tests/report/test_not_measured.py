@@ -94,7 +94,7 @@ def test_a_rung_with_no_steps_does_not_say_that_none_flips(said):
 @pytest.mark.parametrize("closing", ["partly closed", "not closed"])
 def test_a_rung_left_open_says_so_with_what_was_refused(closing, said):
     report = said(with_rung(ladder(), 6, closing=closing, refused=("temperature", "seed")))
-    assert f"sampling {closing}: the endpoint refused temperature and seed" in report.replace("(", "")
+    assert f"sampling {closing}: temperature and seed" in report.replace("(", "")
     assert "temperature 0 and a seed" not in report
 
 

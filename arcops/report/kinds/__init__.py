@@ -11,11 +11,22 @@ from dataclasses import replace
 from typing import Any
 
 from arcops.conditions import Conditions
-from arcops.report.blocks import Block, Blocks, Bullets, Figure, Figures, Footnote, Headline, Verdict, flattened
+from arcops.report.blocks import (
+    Block,
+    Blocks,
+    Bullets,
+    Figure,
+    Figures,
+    Footnote,
+    Headline,
+    Paragraph,
+    Verdict,
+    flattened,
+)
 from arcops.report.inline import PageOnly, Prose
 from arcops.report.kinds.common import conditions_facts
-from arcops.results import NotMeasured, Result
-from arcops.stats.wording import joined
+from arcops.results import NotMeasured, Result, Usage
+from arcops.stats.wording import joined, usage_text
 
 # A saved file's `format` only chooses among these, so it never names code to import.
 KINDS = {
@@ -51,7 +62,9 @@ def describe(result: Result) -> list[Block]:
         body = [_without_praise(block) if isinstance(block, Figures) else block for block in body]
         verdict = " ".join([*(gap.sentence for gap in gaps if gap.sentence.strip() not in verdict), verdict]).strip()
     states_conditions = any(isinstance(block, Footnote) and block.title == "Conditions" for block in body)
+    usage: Usage | None = getattr(result, "usage", None)
     footnotes = (
+        Footnote("Cost", Paragraph(f"It used {usage_text(usage)}.")) if usage and result.KIND != "plan" else None,
         Footnote("Notes", Bullets([Prose(note) for note in notes])) if notes else None,
         Footnote("Conditions", conditions_facts(conditions)) if conditions and not states_conditions else None,
     )

@@ -33,9 +33,11 @@ from arcops.report.inline import (
     recount,
     shorten,
     shown,
+    span,
 )
 from arcops.report.kinds import flips
 from arcops.report.kinds.common import UNMEASURED, draw_sites, estimate_figure, interval_detail, out_of
+from arcops.stats.estimate import Estimate
 from arcops.stats.wording import counted, joined
 
 MEANINGS = {
@@ -51,6 +53,7 @@ MEANINGS = {
 _LEVEL = Key("dot", "Agreement, with its 95% interval")
 _DIP = Key("fall", "Fell, within noise", "faint")
 _FALL = Key("fall", "Fell measurably", "alert")
+_WHY_STARRED = " One whose interval holds zero has it because input after input moved the same way."
 _FAILURES_BRIEF = 5
 
 
@@ -89,7 +92,12 @@ def ladder_size(result: LadderResult) -> str:
 
 
 def agreement(rung: Rung, *, with_interval: bool = False) -> Number:
-    return Number(rung.agreement.decisions, recount=recount("shares", rung.pairs), with_interval=with_interval)
+    return Number(_own(rung), recount=recount("shares", rung.pairs), with_interval=with_interval)
+
+
+def _own(rung: Rung) -> Estimate:
+    """Agreement with the interval for the inputs that were run. Older results have only the one for other inputs."""
+    return (rung.on_these_inputs or rung.agreement).decisions
 
 
 def _was_measured(result: LadderResult, rung: Rung) -> bool:
@@ -125,7 +133,7 @@ def _finding(result: LadderResult) -> Text:
 def _figures(result: LadderResult) -> list[Figure | PageOnly[Figure]]:
     first, found = result.rungs[0], []
     if _was_measured(result, first):
-        found += [Figure("agreement, all open", agreement(first), interval_detail(first.agreement.decisions), "main")]
+        found += [Figure("agreement, all open", agreement(first), interval_detail(_own(first)), "main")]
         found += filter(None, [_leak_check(result)])
         if first.steps:
             mean = f"The mean step is {shown(first.step_stability)} stable"
@@ -134,8 +142,7 @@ def _figures(result: LadderResult) -> list[Figure | PageOnly[Figure]]:
             found += [estimate_figure("accuracy, all open", first.accuracy)]
         if first.errors:
             found += [Figure("errors, all open", out_of(first.errors, first.runs), "Crashes and time-outs", "alert")]
-    costs = {"model calls": result.calls, "tokens": result.tokens}
-    return [*map(PageOnly, found), *(Figure(name, cost) for name, cost in costs.items() if cost is not None)]
+    return [*map(PageOnly, found)]
 
 
 def _leak_check(result: LadderResult) -> Figure | None:
@@ -151,17 +158,19 @@ def _leak_check(result: LadderResult) -> Figure | None:
 
 
 def _rungs(result: LadderResult) -> Section:
-    rungs = (*result.rungs, *result.views)
+    rungs = (*result.rungs, *result.views, *filter(None, [result.alone]))
     table = Table(
-        ("fix", "sources closed", "pair agreement", "gain", "better", "worse", PageOnly("p")),
+        ("fix", "sources closed", "pair agreement", "on other inputs", "gain", "better", "worse", PageOnly("p")),
         [_cells(result, rung) for rung in rungs],
     )
-    baselines = " or ".join(dict.fromkeys(f"'{view.against}'" for view in result.views))
+    baselines = " or ".join(dict.fromkeys(f"'{view.against}'" for view in rungs[len(result.rungs) :]))
     guide = (
-        "Agreement is on decisions, with 95% intervals over inputs. Better and worse count inputs. A star marks a "
-        "gain that is more than noise on these inputs",
+        "Agreement is on decisions. Its 95% interval and that of a gain are for ",
+        "these inputs" if result.rungs[0].on_these_inputs else "other inputs like these",
+        ". Better and worse count inputs. A star marks a gain that is more than noise on these inputs",
         PageOnly(", at p < 0.05 after Holm's correction"),
         ".",
+        _WHY_STARRED if any(map(_is_starred_at_zero, rungs)) else None,
         baselines and f" The rows after '{result.rungs[-1].name}' are compared with {baselines}.",
     )
     is_drawn = any(_was_measured(result, rung) for rung in rungs)
@@ -177,10 +186,15 @@ def _rungs(result: LadderResult) -> Section:
     )
 
 
+def _is_starred_at_zero(rung: Rung) -> bool:
+    change = rung.changes.get("decisions")
+    return change is not None and change.measurable and not (change.on_these_inputs or change.gain).excludes_zero
+
+
 def _name(rung: Rung) -> Text:
     if rung.closing == "closed":
         return shorten(rung.name)
-    refused = f": the endpoint refused {joined(rung.refused)}" if rung.refused else ""
+    refused = f": {joined(rung.refused)} could not be set" if rung.refused else ""
     return shorten(rung.name), Small((Strong(rung.closing), refused))
 
 
@@ -190,19 +204,29 @@ def _name_and_meaning(rung: Rung) -> Text:
 
 
 def _cells(result: LadderResult, rung: Rung) -> list[Text]:
-    start: list[Text] = [_name(rung), f"{rung.sources_closed} of {result.sources}", interval(rung.agreement.decisions)]
+    start: list[Text] = [_name(rung), f"{rung.sources_closed} of {result.sources}", interval(_own(rung))]
+    start += [span(rung.agreement.decisions) + "%" if rung.agreement.decisions.n else None]
     change = rung.changes.get("decisions")
     if change is None or not change.gain.n:
         return [*start, _gain(result, rung), None, None, None]
     return [*start, _gain(result, rung), change.better, change.worse, Number(change.p, "p")]
 
 
-def _gain(result: LadderResult, rung: Rung) -> Number | None:
+def _gain(result: LadderResult, rung: Rung) -> Text:
     if (change := rung.changes.get("decisions")) is None:
         return None
+    if rung.no_effect_in and change.gain.n:
+        return f"no effect in {counted(rung.no_effect_in, 'paired run')}"
     before = {each.name: each.pairs for each in result.rungs}[rung.against or ""]
     counts = recount("gain", before, rung.pairs)
-    return Number(change.gain, "points", counts, with_interval=True, starred=change.measurable, tone=_gain_tone(rung))
+    return Number(
+        change.on_these_inputs or change.gain,
+        "points",
+        counts,
+        with_interval=True,
+        starred=change.measurable,
+        tone=_gain_tone(rung),
+    )
 
 
 def _gain_tone(rung: Rung) -> Tone:
@@ -250,7 +274,7 @@ def _layer(before: Rung, rung: Rung) -> str:
 
 def agreement_scale(rungs: Sequence[Rung]) -> Scale:
     pinned = [value for spread in map(_spread, rungs) if spread for value in spread]
-    levels = ends(rung.agreement.decisions for rung in rungs)
+    levels = ends(map(_own, rungs))
     return Scale.over("Pairs of runs that make the same decisions", [1, *levels, *pinned], "percent")
 
 
@@ -265,7 +289,7 @@ def rung_marks(rungs: Sequence[Rung]) -> list[list[RowMark | None]]:
 
 def _marks(rung: Rung) -> list[RowMark | None]:
     look = _look(rung)
-    return [_spread(rung), Whisker(rung.agreement.decisions, look.tone, "dot" if look is _LEVEL else "fall")]
+    return [_spread(rung), Whisker(_own(rung), look.tone, "dot" if look is _LEVEL else "fall")]
 
 
 def _spread(rung: Rung) -> Spread | None:
