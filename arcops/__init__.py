@@ -19,6 +19,8 @@ _EXPORTS = {
     "arcops.kernel.guard": ("Guard",),
     "arcops.capture.effects": ("effect",),
     "arcops.ladder.api": ("run_ladder",),
+    "arcops.causes.why": ("why",),
+    "arcops.causes.reach": ("reach",),
     "arcops.debug.diff": ("diff",),
     "arcops.debug.blame": ("blame",),
     "arcops.debug.fork": ("fork",),
@@ -42,6 +44,8 @@ def __dir__() -> list[str]:
 
 if TYPE_CHECKING:
     from arcops.capture.effects import effect as effect
+    from arcops.causes.reach import reach as reach
+    from arcops.causes.why import why as why
     from arcops.debug.blame import blame as blame
     from arcops.debug.diff import diff as diff
     from arcops.debug.fork import fork as fork

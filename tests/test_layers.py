@@ -15,6 +15,7 @@ ROWS = [
     ["kernel", "capture"],
     ["runner"],
     ["debug", "ladder", "studies"],
+    ["causes"],
     ["report"],
     ["cli", "examples", "__main__", "pytest_plugin", "__init__"],
 ]

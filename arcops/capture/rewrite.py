@@ -46,9 +46,7 @@ def rewrite(source: bytes, file: str, module: str, finish: Finish | None = None)
     # Python has already given its warnings about this file.
     with warnings.catch_warnings(action="ignore"), recursion_limit(_RECURSION_LIMIT):
         tree = ast.parse(source, file)
-        found = [place for place in find_draws(tree, Path(file), module) if _is_wanted(place, source)]
-        taken = {place.node for place in found}
-        places = found + [place for place in possible_sets(tree) if place.node not in taken]
+        places = _places(tree, source, file, module)
         if not places:
             return None
         _Rewriter(_with_sites(places, module)).visit(tree)
@@ -56,8 +54,24 @@ def rewrite(source: bytes, file: str, module: str, finish: Finish | None = None)
         if finish is not None:
             finish(tree, source, file)
         code = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
-    outside = [place for place in found if place.function == "<module>"]
+    outside = [place for place in places if place.function == "<module>" and place.kind != POSSIBLE_SET]
     return Rewritten(code, [(place.name or "the order of a set", place.node.lineno) for place in outside])
+
+
+def node_of(site: str, tree: ast.Module, source: bytes, file: str) -> ast.expr | None:
+    """The expression that capture named `site`, whose first parts are the name of its module."""
+    parts = site.split(".")
+    stems = (
+        ".".join(parts[: at + 1]) for at, part in enumerate(parts) if part in (Path(file).stem, Path(file).parent.name)
+    )
+    named = (each for module in stems for each in _with_sites(_places(tree, source, file, module), module))
+    return next((place.node for place, name in named if name == site), None)
+
+
+def _places(tree: ast.Module, source: bytes, file: str, module: str) -> list[DrawPlace]:
+    found = [place for place in find_draws(tree, Path(file), module) if _is_wanted(place, source)]
+    taken = {place.node for place in found}
+    return found + [place for place in possible_sets(tree) if place.node not in taken]
 
 
 def _is_wanted(place: DrawPlace, source: bytes) -> bool:

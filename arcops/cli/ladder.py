@@ -15,7 +15,7 @@ from arcops.ladder.result import LadderResult
 from arcops.models.environment import environment_of
 from arcops.printable import printable
 from arcops.runner.folder import Folder
-from arcops.runner.jobs import executor_from
+from arcops.runner.jobs import cores, executor_from
 from arcops.runner.targets import Target, load_inputs
 from arcops.stats.wording import counted, joined
 
@@ -38,7 +38,6 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=count(2), default=api.RUNS_DEFAULT, metavar="N", help="runs an input at each rung (default: 40)")
     options.add_agent_options(parser)
     options.add_decision_option(parser)
-    options.add_price_option(parser)
     add = parser.add_argument_group("what to close").add_argument
     order_help = f"layers, sources or sites, one a rung; a+b closes two at once (default: {','.join(DEFAULT_ORDER)})"
     add("--order", type=options.names, action="extend", metavar="NAMES", help=order_help)
@@ -46,7 +45,10 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
     add("--views", type=options.names, action="extend", metavar="NAMES", help=views_help)
     add("--pins", type=count(0), default=0, metavar="K", help="repeat each rung at K other frozen values")
     add("--seed", type=int, default=0, help="from which closed values and hash seeds derive (default: 0)")
-    add = parser.add_argument_group("cost").add_argument
+    cost = parser.add_argument_group("cost")
+    options.add_plan_option(cost)
+    options.add_price_option(cost)
+    add = cost.add_argument
     add("--max-calls", type=count(0), metavar="N", help="stop after this many live model calls")
     timeout_help = "end a run after this long, and count it as timed out (default: %(default)g)"
     add("--timeout", type=options.seconds, default=api.TIMEOUT_S_DEFAULT, metavar="SECONDS", help=timeout_help)
@@ -70,6 +72,11 @@ def _ladder_options(parser: argparse.ArgumentParser) -> None:
 
 def _ladder(args: argparse.Namespace) -> int:
     plan = _plan(args)
+    if args.plan:
+        from arcops.causes.plan import plan_ladder
+
+        options.emit(plan_ladder(plan, args.jobs or cores(), args.max_calls, args.timeout), args)
+        return 0
     with executor_from(args.executor) as executor:
         result = api.carry_out(
             plan,

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # For each command, the module that defines it under its name in capitals, and a summary. Only that module is loaded.
 COMMANDS = {
+    "why": ("causes", "find the line that makes an agent inconsistent, in a few hundred model calls"),
+    "reach": ("causes", "show which draws reach a prompt, from one tape and with no model call"),
     "ladder": ("ladder", "close the sources of nondeterminism in order, and measure what each one costs"),
     "lint": ("lint", "report entropy that goes round the door"),
     "run": ("record", "record an unmodified program"),
@@ -68,7 +70,7 @@ def _overview() -> argparse.ArgumentParser:
         prog="arcops",
         description="Find out why an agent behaves differently on the same input.\n\ncommands:\n"
         + "\n".join(f"  {name:12}{summary}" for name, (_, summary) in COMMANDS.items()),
-        epilog="example:\n  arcops ladder agent.py:run --capture --inputs tasks.txt\n\n"
+        epilog="example:\n  arcops why agent.py:run --inputs tasks.txt\n\n"
         "exit status: 0 fine; 1 a finding, leak, mismatch or failed gate; 2 bad usage or input",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

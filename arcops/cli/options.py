@@ -112,6 +112,12 @@ def _price(text: str) -> tuple[float, float]:
     )
 
 
+def add_plan_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--plan", action="store_true", help="make one pilot run, print the calls, tokens and time to expect, and stop"
+    )
+
+
 def add_price_option(parser: argparse._ActionsContainer) -> None:
     explained = "what a million tokens read and written cost, such as 3,15; the result then gives the money"
     parser.add_argument("--price", type=_price, metavar="IN,OUT", help=explained)

@@ -16,15 +16,11 @@ from arcops.ladder.trial import Row
 from arcops.results import NotMeasured, Usage
 from arcops.runner.bill import Bill
 from arcops.runner.folder import Folder
-from arcops.runner.targets import task_of
+from arcops.runner.targets import shown_input
 from arcops.stats.significance import holm
 from arcops.stats.wording import counted, joined
 from arcops.tape.redaction import redact, register_environment
-from arcops.tape.values import redacted
-from arcops.traces.equality import key_of, seen
 from arcops.traces.trace import MEASURES, unmatched_pattern
-
-_INPUT_LENGTH_MAX = 200
 
 
 def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderResult:
@@ -48,7 +44,7 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
     result = LadderResult(
         target=plan.target.spec,
         command=redact(command),
-        inputs=tuple(_shown_input(value) for value in plan.inputs),
+        inputs=tuple(shown_input(value) for value in plan.inputs),
         runs_per_input=plan.runs,
         complete=complete,
         sources=sources_closed(survey.sites, SOURCES),
@@ -76,13 +72,6 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
 
 def usage_of(plan: Plan, folder: Folder) -> Usage:
     return sum((Bill(Journal(folder.work, position).folder).total() for position in range(len(plan.inputs))), Usage())
-
-
-def _shown_input(value: object) -> str:
-    task = task_of(value)
-    return redact(
-        task if isinstance(task, str) and 0 < len(task) <= _INPUT_LENGTH_MAX else seen(key_of(redacted(task)))
-    )
 
 
 class _Measurement:

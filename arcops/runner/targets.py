@@ -18,11 +18,14 @@ from typing import Any
 from arcops.capture.ownership import is_library
 from arcops.errors import ArcopsError
 from arcops.files import read_inputs
-from arcops.traces.equality import digest
+from arcops.tape.redaction import redact
+from arcops.tape.values import redacted
+from arcops.traces.equality import digest, key_of, seen
 
 Function = Callable[..., Any]
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(.+)", re.MULTILINE)
 Inputs = str | os.PathLike[str] | Iterable[Any]
+_INPUT_LENGTH_MAX = 200
 _WRAPPER_KEYS = ("input", "expected", "id")
 
 
@@ -108,6 +111,14 @@ def inspect_target(_agent: Function, target: list[Any]) -> str:
     """A worker's job: check the agent's form, and give the digest of its code."""
     Target(*target).check_takes_an_input()
     return code_digest(loaded=True)
+
+
+def takes_the_door(_agent: Function, spec: str) -> bool:
+    """A worker's job. A function that could be called either way takes the door only if it says so by name."""
+    function = load_function(spec)
+    if not (_accepts(function, 1) and _accepts(function, 2)):
+        return _accepts(function, 2)
+    return next(iter(inspect.signature(function).parameters), "") in ("door", "entropy")
 
 
 def _accepts(function: Function, count: int) -> bool:
@@ -236,3 +247,10 @@ def is_expected(output: Any, expected: Any) -> bool:
     if isinstance(output, str) or isinstance(expected, str):
         return str(output).strip().casefold() == str(expected).strip().casefold()
     return bool(output == expected)
+
+
+def shown_input(value: object) -> str:
+    task = task_of(value)
+    return redact(
+        task if isinstance(task, str) and 0 < len(task) <= _INPUT_LENGTH_MAX else seen(key_of(redacted(task)))
+    )

@@ -15,7 +15,7 @@ from typing import IO, Any, Self
 
 from arcops.capture import watch
 from arcops.errors import ArcopsError
-from arcops.runner.targets import Function, Target, inspect_target
+from arcops.runner.targets import Function, Target, inspect_target, takes_the_door
 from arcops.tape.redaction import register_environment
 from arcops.tape.values import redacted
 
@@ -170,8 +170,17 @@ def _without_keys(message: str) -> str:
 
 def checked_code_of(target: Target, environment: Mapping[str, str] | None = None) -> str:
     """The digest of a target's code. Also the check that it loads, before any folder is made or any run paid for."""
+    return str(_asked_once(target, inspect_target, dataclasses.astuple(target), environment))
+
+
+def target_by_signature(spec: str, include: tuple[str, ...] = ()) -> Target:
+    """A plain `run(input)` is captured, and an `agent(door, input)` is not."""
+    return Target(spec, not _asked_once(Target(spec), takes_the_door, spec, None), include)
+
+
+def _asked_once(target: Target, job: Function, argument: Any, environment: Mapping[str, str] | None) -> Any:
     with Worker(target, environment=environment) as worker:
         try:
-            return str(worker.run(inspect_target, dataclasses.astuple(target)))
+            return worker.run(job, argument)
         except RunLost as lost:
             raise ArcopsError(f"Cannot load {target.spec}. {lost} Check what runs on import.") from None

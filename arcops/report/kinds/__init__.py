@@ -39,11 +39,14 @@ KINDS = {
     "ladder": "ladder",
     "learn": "scan",
     "lint": "lint",
+    "plan": "causes",
     "probe": "probe",
+    "reach": "causes",
     "repeat": "score",
     "scan": "scan",
     "score": "score",
     "show": "tapes",
+    "why": "causes",
 }
 _NAMED_MAX = 3
 

@@ -1,0 +1,335 @@
+"""What `why` spends its calls on, and in what order.
+
+A pilot makes a few whole runs of each input. Each pair that parts becomes a case, and the most promising case gets the
+next samples. When the cases are done, the causes are closed and fresh runs are made: they measure what the change is
+worth, and any that still part are new cases. Every job's report is logged, so the same search resumes where it was.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from arcops.causes.case import Case, Finding, Run, Sample
+from arcops.causes.reach import Follower, sites_on
+from arcops.causes.redrawing import Effect, Redrawn
+from arcops.causes.runs import OneStep, WholeRun, decision_at
+from arcops.debug.mixture import HASH_SEED
+from arcops.errors import ReplayMismatch
+from arcops.files import Log
+from arcops.results import NotMeasured
+from arcops.runner.bill import Bill
+from arcops.runner.jobs import Job, Runner, hash_seed_of, split_evenly
+from arcops.runner.targets import Target, has_expected, task_of
+from arcops.runner.worker import RunLost
+from arcops.tape.format import Draw
+from arcops.tape.reader import read_tape
+from arcops.traces.equality import Unknown, digest
+from arcops.traces.flips import parting
+from arcops.traces.trace import Trace
+from arcops.wire.recorded import is_model_call
+from arcops.wire.shapes import Json
+
+_PILOT_SHARE = 1 / 3
+_RESERVE_SHARE = 0.3  # For the runs that measure the gain, once there is a cause.
+_ROUNDS_MAX = 16
+_PROMISE_MIN = 0.3
+_CASES_AN_INPUT = 3
+_CASES_MAX = 60
+_SAMPLES_AT_ONCE = 2
+_FAILURES_MAX = 6
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Everything that decides what a search does. An unfinished one resumes only under an equal brief."""
+
+    target: Target
+    inputs: list[Any]
+    max_calls: int
+    seed: int
+    stub_writes: bool
+    stubs: dict[str, Any]
+    decision: str | None
+
+
+@dataclass(eq=False)
+class Stage:
+    """The whole runs that were made with the causes in `closed` closed, by input."""
+
+    closed: tuple[Finding, ...] = ()
+    runs: dict[int, list[Run]] = field(default_factory=dict)
+
+    @property
+    def rounds(self) -> int:
+        return min(map(len, self.runs.values()), default=0)
+
+
+class _Stopped(Exception):
+    """The search cannot go on. What it has found stands."""
+
+
+class Search:
+    def __init__(self, brief: Brief, runner: Runner, work: Path, *, jobs: int, advance: Callable[[int], None]) -> None:
+        self._brief, self._runner, self._work, self._jobs, self._advance = brief, runner, work, jobs, advance
+        self._log = Log(work / "reports.jsonl", "Start again with --fresh.")
+        self._logged = {line["job"]: line["report"] for line in self._log}
+        self._confirmations = itertools.count(1)
+        self._case_pairs: set[tuple[str, int, frozenset[str]]] = set()
+        self._calls_of_runs: list[int] = []
+        self._counted: set[str] = set()
+        self._failures, self._outage, self._is_spent = 0, "", False
+        self.stages = [Stage()]
+        self.cases: list[Case] = []
+        self.findings: list[Finding] = []
+        self.sites: dict[str, Draw] = {}
+        self.reach: dict[str, Effect] = {}
+        self.gaps: list[NotMeasured] = []
+        self.calls = self.tapes_followed = 0
+        self.was_cut_off = False  # By an outage, after which the same command resumes.
+
+    def run(self) -> None:
+        # Calls that were in flight when an earlier attempt was killed count against the budget too.
+        (self._work / "calls").write_bytes(b"." * Bill(self._work).total().calls)
+        with contextlib.suppress(_Stopped):
+            self._pilot()
+            self._follow_sites()
+            while self._work_on_a_case() or self._run_more():
+                pass
+
+    @property
+    def _left(self) -> int:
+        return self._brief.max_calls - self.calls
+
+    @property
+    def _run_cost(self) -> float:
+        return statistics.fmean(self._calls_of_runs)
+
+    def _pilot(self) -> None:
+        stage, share = self.stages[0], self._brief.max_calls * _PILOT_SHARE
+        while not self._calls_of_runs:
+            self._run(stage, [0], 1)
+        inputs = range(max(1, min(len(self._brief.inputs), int(share / max(2 * self._run_cost, 1e-9)))))
+        self._run(stage, inputs, 2)
+        rounds = int(share / max(len(inputs) * self._run_cost, 1e-9))
+        self._run(stage, inputs, min(_ROUNDS_MAX // 2 if self._run_cost else _ROUNDS_MAX, rounds))
+
+    def _run_more(self) -> bool:
+        """Whether any run was made. Causes are closed first, then inputs that the pilot left out are tried."""
+        first, stage = self.stages[0], self.stages[-1]
+        if len(self.findings) > len(stage.closed):
+            self.stages.append(stage := Stage(tuple(self.findings)))
+        affordable = int(self._left / self._run_cost) if self._run_cost else sys.maxsize
+        inputs = list(first.runs)
+        if due := [
+            each for each in (inputs if stage.closed else range(len(self._brief.inputs))) if each not in stage.runs
+        ]:
+            return self._run(stage, due[: min(affordable // 2, max(4, len(inputs)))], 2)
+        stage = first if first.rounds < stage.rounds else stage
+        behind = [each for each, runs in stage.runs.items() if len(runs) == stage.rounds]
+        return stage.rounds < _ROUNDS_MAX and self._run(stage, behind[:affordable], stage.rounds + 1)
+
+    def _run(self, stage: Stage, inputs: Iterable[int], rounds: int) -> bool:
+        """Bring each of `inputs` up to `rounds` runs."""
+        jobs = [
+            self._whole_run(stage, each, repeat)
+            for each in inputs
+            for repeat in range(len(stage.runs.get(each, ())), rounds)
+        ]
+        for job, report in self._reports(jobs):
+            if report is None:
+                continue
+            position, repeat = job.tag
+            trace = Trace.from_json(report["trace"]) if "trace" in report else Trace(error=report["lost"])
+            stage.runs.setdefault(position, []).append(
+                Run(position, repeat, cast(int, job.hash_seed), job.order["tape"], trace, report.get("correct"))
+            )
+            self._calls_of_runs.append(report.get("calls", 0))
+        self._open_cases(stage)
+        self._check_going()
+        return bool(jobs)
+
+    def _whole_run(self, stage: Stage, position: int, repeat: int) -> Job:
+        brief, value, name = (
+            self._brief,
+            self._brief.inputs[position],
+            f"stage{self.stages.index(stage)}-input{position}",
+        )
+        closed = [finding.site for finding in stage.closed]
+        reuses = any(site in self.sites and self.sites[site].source == "reply" for site in closed)
+        order = {
+            "closed": [site for site in closed if site in self.sites],
+            "seed": brief.seed,
+            "reuse": str(self._work / f"reuse-{name}") if reuses else None,
+            "tape": str(self._work / "tapes" / f"{name}-run{repeat}.tape"),
+        } | ({"expected": value["expected"]} if has_expected(value) else {})
+        # Fresh hash seeds, so that a gain is not measured on the orders that suggested it.
+        seed = hash_seed_of(brief.seed, 0 if HASH_SEED in closed else self.stages.index(stage) * _ROUNDS_MAX + repeat)
+        return Job(WholeRun, self._order(order), (task_of(value),), seed, name if reuses else None, (position, repeat))
+
+    def _order(self, own: Json) -> Json:
+        brief = self._brief
+        shared = {"stubs": brief.stubs, "stub_writes": brief.stub_writes, "decision": brief.decision}
+        return own | shared | {"work": str(self._work), "calls_max": brief.max_calls}
+
+    def _reports(self, jobs: list[Job]) -> list[tuple[Job, Json | None]]:
+        """In the order of `jobs`. A job that the budget or an outage ended has none, and is not logged."""
+        names = {job: digest([job.experiment.__name__, job.hash_seed, job.order]) for job in jobs}
+        batches: dict[Any, list[Job]] = {}
+        for job in jobs:
+            if names[job] not in self._logged:
+                batches.setdefault(job.hash_seed, []).append(job)
+        parts = [part for batch in batches.values() for part in split_evenly(batch, -(-self._jobs // len(batches)))]
+        with contextlib.closing(self._runner.run_all(parts)) as finished:
+            for job, report in finished:
+                self._take(names[job], {"lost": str(report)} if isinstance(report, RunLost) else report)
+        reports = [(job, self._logged.get(names[job])) for job in jobs]
+        spent = sum(report.get("calls", 0) for job, report in reports if report and names[job] not in self._counted)
+        self._counted.update(names[job] for job, report in reports if report)
+        self.calls += spent
+        self._advance(spent)
+        return reports
+
+    def _take(self, name: str, report: Json) -> None:
+        if "out_of_calls" in report:
+            self._is_spent = True
+            self._runner.stop()
+        elif report.get("outage"):
+            self._failures += 1
+            self._outage = report["outage"] if "exchanges" in report else str(Trace.from_json(report["trace"]).error)
+            if self._failures >= _FAILURES_MAX:
+                self._runner.stop()
+        else:
+            self._failures = 0
+            self._logged[name] = report
+            self._log.add({"job": name, "report": report})
+
+    def _check_going(self) -> None:
+        if self._failures >= _FAILURES_MAX:
+            self.was_cut_off = True
+            cause = f"the model could not be reached. {self._outage}"
+            self.gaps.append(
+                NotMeasured("failed_calls", "the rest of the search", cause, "Mend the call. The same command resumes.")
+            )
+        if self.was_cut_off or self._is_spent:
+            raise _Stopped
+
+    def _follow_sites(self) -> None:
+        """Each site is followed on the first tape that has it. Those that go nowhere are tried on every input's too."""
+        for runs in self.stages[0].runs.values():
+            if (run := next((run for run in runs if run.trace.error is None), None)) is None:
+                continue
+            tape = read_tape(run.tape)
+            follower, sites = Follower(tape, functools.partial(self._replay, run)), sites_on(tape)
+            drawn = {site: draw for site, draw in sites.items() if draw.source != "reply"}
+            idle = [site for site in drawn if site in self.reach and self.reach[site].reaches == "nothing"]
+            due = [site for site in drawn if site not in self.sites]
+            due += idle if idle and follower.effect_of(idle).reaches != "nothing" else []
+            self.sites = sites | self.sites
+            try:
+                if due:
+                    follower.check_replays()
+                    self.reach |= follower.follow({site: drawn[site] for site in due})
+                self.tapes_followed += 1
+            except ReplayMismatch:
+                self.reach = {site: effect for site, effect in self.reach.items() if site not in due}
+                self.note_unexplained(run.input)
+
+    def _replay(self, run: Run, order: Json) -> Json:
+        job = Job(Redrawn, order, (task_of(self._brief.inputs[run.input]),), run.hash_seed)
+        if (name := digest(order)) not in self._logged:
+            self._logged[name] = self._runner.run(job)
+            self._log.add({"job": name, "report": self._logged[name]})
+        return dict(self._logged[name])
+
+    def note_unexplained(self, position: int) -> None:
+        if not any(gap.kind == "leak_check" for gap in self.gaps):
+            cause = f"a run of input {position} did something else when it was replayed on its own draws"
+            remedy = "Either entropy goes round the door, which `arcops lint` finds, or state outlives a run, which `arcops ladder` finds."
+            self.gaps.append(NotMeasured("leak_check", "a cause outside the door", cause, remedy))
+
+    def _open_cases(self, stage: Stage) -> None:
+        for position, runs in stage.runs.items():
+            name = f"{self.stages.index(stage)} {position}"
+            usable = [
+                run
+                for run in runs
+                if os.path.exists(run.tape) and not isinstance(run.trace.result("decisions"), Unknown)
+            ]
+            for a, b in itertools.combinations(usable, 2):
+                step = parting(a.trace, b.trace)
+                flip = name, step, frozenset(decision_at(run.trace, step) for run in (a, b))
+                has_room = (
+                    sum(each[0] == name for each in self._case_pairs) < _CASES_AN_INPUT and len(self.cases) < _CASES_MAX
+                )
+                if len(flip[2]) > 1 and flip not in self._case_pairs and has_room:
+                    self._case_pairs.add(flip)
+                    self.cases.append(Case(a, b, step, f"{self._brief.seed} {len(self.cases)}", self._brief.decision))
+
+    def _work_on_a_case(self) -> bool:
+        """Whether any was worth it. Flips of one kind on several inputs come first, and one of them stands for all."""
+        unclosed = self.findings[len(self.stages[-1].closed) :]
+        reserve = (
+            min(2 * len(self.stages[0].runs) * self._run_cost, _RESERVE_SHARE * self._brief.max_calls)
+            if unclosed
+            else 0
+        )
+        explained, kinds = {each.case.signature for each in unclosed}, Counter(case.signature for case in self.cases)
+
+        def promise(case: Case) -> float:
+            if case.samples:
+                return case.promise
+            return 0 if case.signature in explained else min(1.9, 0.5 + 0.4 * kinds[case.signature])
+
+        case = max((case for case in self.cases if case.is_open), key=promise, default=None)
+        if (
+            case is None
+            or promise(case) < _PROMISE_MIN
+            or (self._run_cost and self._left <= (reserve if promise(case) < 4 else 0))
+        ):
+            return False
+        if not case.samples:
+            cleared = {site for site, effect in self.reach.items() if effect.reaches == "nothing"}
+            case.triage(self._sample, cleared, 1 + max(each.number for each in self.cases))
+            if case.is_unexplained:
+                self.note_unexplained(case.a.input)
+            return True
+        known = len(case.found)
+        case.advance(self._sample, _SAMPLES_AT_ONCE, self._confirmations, {each.site for each in self.findings})
+        for finding in case.found[known:]:
+            self.findings.append(finding)
+            if (drawn := case.differing.get(finding.site)) and not is_model_call(drawn[0]):
+                self.sites.setdefault(finding.site, drawn[0])
+        for other in self.cases if case.found[known:] else ():
+            other.is_open &= other is case or other.signature != case.signature
+        return True
+
+    def _sample(self, case: Case, mixtures: Sequence[frozenset[str]]) -> list[Sample]:
+        task = (task_of(self._brief.inputs[case.a.input]),)
+        order = {"tapes": [case.a.tape, case.b.tape], "step": case.step}
+        while True:  # Until each has an answer. Too many failures in a row end the search.
+            jobs = [
+                Job(
+                    OneStep,
+                    self._order(order | {"from_b": sorted(from_b), "number": len(case.samples) + at}),
+                    task,
+                    (case.b if HASH_SEED in from_b else case.a).hash_seed,
+                    tag=from_b,
+                )
+                for at, from_b in enumerate(mixtures)
+            ]
+            reports = self._reports(jobs)
+            self._check_going()
+            if all(report is not None for _, report in reports):
+                return [
+                    Sample(job.tag, report.get("decision"), report.get("exchanges", ()))
+                    for job, report in reports
+                    if report
+                ]

@@ -1,0 +1,324 @@
+"""`why`: what makes an agent do different things on the same input, and what to change."""
+
+import dataclasses
+import itertools
+import os
+import shlex
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import arcops
+from arcops.causes.case import Case, Finding
+from arcops.causes.evidence import Evidence
+from arcops.causes.fixes import fix_for
+from arcops.causes.results import Cause, Judged, WhyResult
+from arcops.causes.search import Brief, Search, Stage
+from arcops.conditions import Conditions, current_conditions
+from arcops.debug.mixture import HASH_SEED
+from arcops.debug.readable import conditions_of, listed, value_of
+from arcops.errors import ArcopsError
+from arcops.progress import Progress
+from arcops.results import NotMeasured, priced
+from arcops.runner.bill import Bill
+from arcops.runner.folder import Folder, folder_for
+from arcops.runner.jobs import Runner, cores
+from arcops.runner.targets import Function, Inputs, Target, load_inputs, shown_input, spec_of
+from arcops.runner.worker import checked_code_of, target_by_signature
+from arcops.stats.estimate import Estimate
+from arcops.stats.intervals import rate_difference, wilson
+from arcops.stats.wording import counted, percent, points
+from arcops.tape.reader import read_tape
+from arcops.tape.redaction import redact, register_environment
+from arcops.traces.agreement import OverInputs, agreement_of
+from arcops.traces.equality import digest
+from arcops.traces.trace import decision_pattern, unseen_in
+from arcops.wire.recorded import is_model_call, model_prompt
+
+MAX_CALLS_DEFAULT = 300
+TIMEOUT_S_DEFAULT = 600.0
+_SMALL_EFFECT = 0.35  # A site is cleared by samples once they rule out more than this.
+_UNMEASURED = Estimate(0.0, -1.0, 1.0)
+_WHAT = {
+    "clock": "the time",
+    "rng": "a random choice",
+    "order": "the order of a set",
+    "id": "an id",
+    "arrival": "the order in which work finishes",
+    "reply": "a tool's reply",
+}
+
+
+def why(
+    agent: str | Function,
+    inputs: Inputs,
+    *,
+    max_calls: int = MAX_CALLS_DEFAULT,
+    include: Iterable[str] = (),
+    decision: str | None = None,
+    seed: int = 0,
+    stub_writes: bool = False,
+    stubs: Mapping[str, Any] | None = None,
+    price: tuple[float, float] | None = None,
+    jobs: int | None = None,
+    timeout_s: float | None = TIMEOUT_S_DEFAULT,
+    out: str | os.PathLike[str] | None = None,
+    fresh: bool = False,
+    overwrite: bool = False,
+) -> WhyResult:
+    """Find the sites that make `agent` decide differently on the same input, in at most `max_calls` model calls.
+
+    `agent` is a plain `run(input)` or an `agent(door, input)`. The other arguments are the flags of `arcops why`. The
+    agent's side effects happen in every run unless they are stubbed. The same call resumes a search that was interrupted.
+    """
+    target = target_by_signature(spec_of(agent), (include,) if isinstance(include, str) else tuple(include))
+    brief = brief_for(target, load_inputs(inputs), max_calls, seed, stub_writes, dict(stubs or {}), decision)
+    command = shlex.join(["arcops.why", target.spec])
+    return priced(
+        carry_out(brief, command, jobs=jobs, timeout_s=timeout_s, out=out, fresh=fresh, overwrite=overwrite), price
+    )
+
+
+def brief_for(
+    target: Target,
+    inputs: list[Any],
+    max_calls: int,
+    seed: int,
+    stub_writes: bool,
+    stubs: dict[str, Any],
+    decision: str | None,
+) -> Brief:
+    if type(max_calls) is not int or max_calls < 2:
+        raise ArcopsError(f"max_calls={max_calls!r} is too few to compare two runs. Give a whole number, such as 300.")
+    decision_pattern(decision)
+    return Brief(target, inputs, max_calls, seed, stub_writes, stubs, decision)
+
+
+def carry_out(
+    brief: Brief,
+    command: str,
+    *,
+    jobs: int | None,
+    timeout_s: float | None,
+    out: str | os.PathLike[str] | None,
+    fresh: bool,
+    overwrite: bool,
+) -> WhyResult:
+    if (jobs is not None and jobs < 1) or (timeout_s is not None and not timeout_s > 0):
+        raise ArcopsError("jobs must be 1 or more, and timeout_s above 0. Correct the call.")
+    identity, jobs = (
+        digest([arcops.__version__, dataclasses.asdict(brief), checked_code_of(brief.target)]),
+        jobs or cores(),
+    )
+    with (
+        folder_for("why", identity, out, fresh=fresh, overwrite=overwrite) as folder,
+        Runner(brief.target, jobs=jobs, timeout_s=timeout_s) as runner,
+    ):
+        try:
+            with Progress("model calls, at most", brief.max_calls) as progress:
+                search = Search(brief, runner, folder.work, jobs=jobs, advance=progress.advance)
+                search.run()
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(
+                f"Interrupted. What was finished is kept in {folder.path}, and the same command resumes."
+            ) from None
+        result = _result(brief, search, folder, command)
+        folder.save(result, complete=not search.was_cut_off)
+    return result
+
+
+def _result(brief: Brief, search: Search, folder: Folder, command: str) -> WhyResult:
+    register_environment()
+    first, usage = search.stages[0], Bill(folder.work).total()
+    runs = [run for stage in search.stages for each in stage.runs.values() for run in each]
+    measured = [stage for stage in search.stages[1:] if _agreement(search, stage).n]
+    last = measured[-1] if measured else first
+    causes = [_cause(brief, search, finding) for finding in search.findings if not _is_an_answer(finding)]
+    if (
+        own := _the_model(
+            brief, search, _agreement(search, last), is_all_closed=len(last.closed) == len(search.findings)
+        )
+    ) is not None:
+        causes.append(own)
+    for case in {finding.case: None for finding in search.findings}:
+        for run in (case.a, case.b):
+            folder.publish(Path(run.tape), Path(run.tape).stem)
+    gaps = [*search.gaps, *unseen_in([run.trace for run in runs], brief.decision), *_too_few_runs(brief, search)]
+    judged = list(_judged(search, {cause.site for cause in causes}))
+    taped = next((read_tape(run.tape, partial=True) for run in runs if os.path.exists(run.tape)), None)
+    known = conditions_of(taped) if taped else Conditions()
+    result = WhyResult(
+        target=brief.target.spec,
+        command=redact(command),
+        inputs=tuple(map(shown_input, brief.inputs)),
+        causes=tuple(causes),
+        cleared=tuple(each for is_cleared, each in judged if is_cleared),
+        undecided=tuple(each for is_cleared, each in judged if not is_cleared),
+        agreement=_agreement(search, first),
+        agreement_after=_agreement(search, last) if measured else None,
+        accuracy=_accuracy(first),
+        accuracy_after=_accuracy(last) if measured else None,
+        runs=len(runs),
+        samples=sum(len(case.samples) for case in search.cases),
+        calls=usage.calls,
+        tokens=usage.tokens,
+        usage=usage,
+        folder=str(folder.path),
+        conditions=current_conditions(model=known.model, provider=known.provider, simulated=known.simulated),
+        notes=tuple(_notes(brief, search)),
+        verdict="",
+        not_measured=tuple(gaps),
+    )
+    return dataclasses.replace(result, verdict=" ".join([*(gap.sentence for gap in gaps), *_verdict(result, search)]))
+
+
+def _agreement(search: Search, stage: Stage, inputs: Container[int] | None = None) -> Estimate:
+    over = OverInputs()
+    for position, runs in stage.runs.items():
+        if inputs is None or position in inputs:
+            over.add(agreement_of({run.repeat: run.trace.result("decisions") for run in runs}))
+    closed = {finding.site for finding in stage.closed}
+    sets_matter = any(
+        search.sites[each.site].source == "order"
+        for each in search.findings
+        if each.site in search.sites.keys() - closed
+    )
+    return over.on_these_inputs(shares_hash_seeds=sets_matter)
+
+
+def _accuracy(stage: Stage) -> Estimate | None:
+    verdicts = [run.correct for runs in stage.runs.values() for run in runs if run.correct is not None]
+    return wilson(sum(verdicts), len(verdicts)) if verdicts else None
+
+
+def _is_an_answer(finding: Finding) -> bool:
+    """Whether what decides is the wording of an earlier reply, which is the model's own variation too."""
+    drawn = finding.case.differing.get(finding.site)
+    return drawn is not None and is_model_call(drawn[0])
+
+
+def _cause(brief: Brief, search: Search, finding: Finding) -> Cause:
+    site, case = finding.site, finding.case
+    a, b = case.differing.get(site, (None, None))
+    source, gain = a.source if a else "order", _UNMEASURED
+    beside: Sequence[Finding] = ()
+    for before, after in itertools.pairwise(search.stages):
+        if finding in after.closed[len(before.closed) :] and (level := _agreement(search, after)).n:
+            gain = dataclasses.replace(rate_difference(level, _agreement(search, before, after.runs)), n=level.n)
+            beside = after.closed[len(before.closed) :]
+    fix = fix_for(site, source, a, brief.target)
+    return Cause(
+        *(site, source, a.at if a else "", gain, fix.advice, fix.code, case.a.input, case.step + 1, case.decisions),
+        values=(value_of(a), value_of(b)) if a and b else (case.a.hash_seed, case.b.hash_seed),
+        rates=(finding.evidence.rate(False), finding.evidence.rate(True)),
+        diff=fix.diff,
+        acts_with=tuple(other.site for other in case.found if other.site != site),
+        closed_with=tuple(other.site for other in beside if other.site != site),
+    )
+
+
+def _the_model(brief: Brief, search: Search, agreement: Estimate, *, is_all_closed: bool) -> Cause | None:
+    """It is named only where one and the same request was seen to get two answers that led to different decisions."""
+    by_wording = [finding.case for finding in search.findings if _is_an_answer(finding)]
+    cases = [case for case in search.cases if case.calls[0] and (case.answers_two_ways() or case in by_wording)]
+    if not cases:
+        return None
+    case = max(cases, key=Case.answers_two_ways)
+    call = case.calls[0][0]
+    source = "serving" if model_prompt(call).settings.get("temperature") == 0 else "sampling"
+    left = Estimate(1 - agreement.estimate, 1 - agreement.high, 1 - agreement.low, agreement.n)
+    fix = fix_for(call.site, source, call, brief.target)
+    return Cause(
+        call.site,
+        source,
+        call.at,
+        left if is_all_closed else _UNMEASURED,
+        fix.advice,
+        fix.code,
+        case.a.input,
+        case.step + 1,
+        case.decisions,
+    )
+
+
+def _judged(search: Search, causes: Container[str]) -> Iterator[tuple[bool, Judged]]:
+    """Each other site, and whether it was cleared."""
+    screens = [each for case in search.cases for each in (*case.screened, *case.screen.items()) if each[1].samples]
+    for site, draw in search.sites.items():
+        effect = search.reach.get(site)
+        reaches_nothing = effect is not None and effect.reaches == "nothing"
+        if site in causes or (draw.notes.call_id and reaches_nothing):
+            continue
+        pooled = Evidence(sum((evidence.counts for name, evidence in screens if name == site), Counter()))
+        bound = max(pooled.effect.high, -pooled.effect.low)
+        if reaches_nothing:
+            is_cleared, reason = (
+                True,
+                f"It reached no prompt, request or output when {counted(search.tapes_followed, 'run')} were replayed with it changed.",
+            )
+        elif pooled.samples:
+            is_cleared = bound <= _SMALL_EFFECT
+            reason = f"No effect showed in {counted(pooled.samples, 'sample')} of the steps that flip, where it could be up to {points(bound)}."
+        elif any(site in case.differing for case in search.cases) or not search.cases:
+            is_cleared, reason = (
+                False,
+                "It was not tested, since "
+                + (
+                    "no flip that it differed at came back, or the budget ran out."
+                    if search.cases
+                    else "no two runs parted."
+                ),
+            )
+        else:
+            is_cleared, reason = True, "It had the same value in both runs of each pair that parted."
+        yield is_cleared, Judged(site, draw.source, draw.at, reason)
+
+
+def _too_few_runs(brief: Brief, search: Search) -> Iterator[NotMeasured]:
+    runs = [run for each in search.stages[0].runs.values() for run in each]
+    if runs and all(run.trace.error for run in runs):
+        yield NotMeasured(
+            "failed_runs", "agreement", f"no run finished ({runs[0].trace.error})", "Mend that, and run this again."
+        )
+    elif not search.gaps and not any(len(each) > 1 for each in search.stages[0].runs.values()):
+        cause = f"{counted(brief.max_calls, 'model call')} did not pay for two runs of one input"
+        yield NotMeasured("budget", "agreement", cause, "Raise --max-calls. --plan shows what a run takes.")
+
+
+def _notes(brief: Brief, search: Search) -> Iterator[str]:
+    if left_out := len(brief.inputs) - len(search.stages[0].runs):
+        yield f"The budget did not reach {left_out:,} of the {counted(len(brief.inputs), 'input')}, so nothing here speaks of those."
+    if waiting := sum(case.is_open and not case.samples for case in search.cases):
+        yield f"{counted(waiting, 'other flip')} went untested, as alike to one that was tested or for want of budget."
+    if len(search.stages) > 1:
+        yield "The runs after the change had each cause frozen at one value, such as sorted order. Another value may do better or worse."
+
+
+def _verdict(result: WhyResult, search: Search) -> Iterator[str]:
+    for cause in result.causes:
+        step = f"step {cause.step} of input {cause.input}"
+        if cause.is_the_model:
+            also = " also" if cause is not result.causes[0] else ""
+            yield f"The model{also} varies by itself: at {step} it answered one and the same request in two ways."
+        else:
+            what = (
+                "the order of a set in a library"
+                if cause.site == HASH_SEED
+                else f"{_WHAT[cause.source]}, at {cause.at},"
+            )
+            together = f" together with {listed(map(repr, cause.acts_with))}" if cause.acts_with else ""
+            yield f"{what[0].upper()}{what[1:]} decides {step}{together}."
+    if not result.agreement.n or any(gap.kind == "failed_runs" for gap in result.not_measured):
+        return
+    if not result.causes:
+        yield (
+            "No cause was shown."
+            if search.cases
+            else f"No two of the {counted(result.runs, 'run')} parted, so there was no cause to look for."
+        )
+    yield f"Two runs of one input decide alike {percent(result.agreement)} of the time."
+    if result.agreement_after is not None:
+        yield f"After the change, expect {percent(result.agreement_after)}."
+    elif any(not cause.is_the_model for cause in result.causes):
+        yield "What the change gains was not measured, because the budget ran out. Raise --max-calls."

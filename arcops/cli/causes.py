@@ -1,0 +1,132 @@
+"""The commands that find causes for few model calls: why and reach."""
+
+import argparse
+import shlex
+import sys
+
+from arcops.cli import options
+from arcops.printable import printable
+from arcops.stats.wording import counted
+
+_WHY_HELP = """Find the line that makes an agent do different things on the same input, and what to change.
+
+TARGET is a plain run(input), or an agent(door, input). It is run for real, within a budget of model calls. The same
+command resumes after Ctrl-C. Exit 1 if a cause is found, or if runs differed or could not be compared.
+"""
+_WHY_EXAMPLE = """arcops why agent.py:run --inputs tasks.txt
+arcops why agent.py:run --inputs tasks.txt --max-calls 1000 --plan --price 3,15"""
+
+
+def _why_options(parser: argparse.ArgumentParser) -> None:
+    add, count = parser.add_argument, options.at_least
+    add("target", metavar="TARGET", help="the agent, as module:function or file.py:function")
+    add("--inputs", required=True, metavar="FILE", help="one text (.txt) or JSON value (.jsonl) a line")
+    add("--limit", type=count(1), metavar="N", help="use only the first N inputs")
+    add(
+        "--include",
+        type=options.names,
+        action="extend",
+        default=[],
+        metavar="PACKAGES",
+        help="libraries to capture as your own code is",
+    )
+    options.add_decision_option(parser)
+    add("--seed", type=int, default=0, help="from which hash seeds and the choice of samples derive (default: 0)")
+    cost = parser.add_argument_group("cost")
+    add = cost.add_argument
+    add("--max-calls", type=count(2), default=300, metavar="N", help="the budget of model calls (default: %(default)s)")
+    options.add_plan_option(cost)
+    options.add_price_option(cost)
+    add(
+        "--timeout",
+        type=options.seconds,
+        default=600.0,
+        metavar="SECONDS",
+        help="end a run after this long (default: %(default)g)",
+    )
+    add("--jobs", type=count(1), metavar="N", help="runs at once (default: all cores)")
+    options.add_stub_options(parser)
+    add = parser.add_argument
+    add("--out", metavar="FOLDER", help="for the work, result and tapes (default: a new folder in .arcops)")
+    add("--fresh", action="store_true", help="start anew, rather than resume an unfinished search")
+    add("--overwrite", action="store_true", help="replace the search in --out")
+    add("--markdown", action="store_true", help="print the result as Markdown")
+    options.add_output_options(parser)
+
+
+def _why(args: argparse.Namespace) -> int:
+    from arcops.causes.why import brief_for, carry_out
+    from arcops.runner.jobs import cores
+    from arcops.runner.targets import load_inputs
+    from arcops.runner.worker import target_by_signature
+
+    inputs = load_inputs(args.inputs)[: args.limit]
+    target = target_by_signature(args.target, tuple(args.include))
+    brief = brief_for(target, inputs, args.max_calls, args.seed, args.stub_writes, dict(args.stub), args.decision)
+    if args.plan:
+        from arcops.causes.plan import plan_why
+
+        options.emit(plan_why(brief, args.jobs or cores(), args.timeout), args)
+        return 0
+    writes = "" if args.stub_writes else " Press Ctrl-C and add --stub-writes to skip the calls that write."
+    notice = (
+        f"Running {target.spec} on {counted(len(inputs), 'input')}, for at most {args.max_calls:,} model calls.\n"
+        f"Its side effects happen in each run, and those that are not marked also in each replay.{writes}"
+    )
+    print(printable(notice), file=sys.stderr, flush=True)
+    # Without --out, since a finished folder is not written over.
+    again = [
+        word
+        for word, before in zip(args.words, ["", *args.words], strict=False)
+        if "--out" not in (word.partition("=")[0], before)
+    ]
+    command = shlex.join(["arcops", "why", *again])
+    result = carry_out(
+        brief, command, jobs=args.jobs, timeout_s=args.timeout, out=args.out, fresh=args.fresh, overwrite=args.overwrite
+    )
+    options.emit(result, args)
+    return int(bool(result.causes or result.not_measured or result.agreement.estimate < 1))
+
+
+WHY = options.Command(_WHY_HELP, _WHY_EXAMPLE, _why_options, _why)
+
+
+_REACH_HELP = """Show where each draw's value goes: to a prompt, a tool's request, the output or nowhere.
+
+The agent is replayed from one tape with each site redrawn, so no call is made. It speaks of the recorded path only.
+"""
+_REACH_EXAMPLE = """arcops reach run.tape -- python agent.py
+arcops reach run.tape agent.py:run --fail-if prompt"""
+
+
+def _reach_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("tape", metavar="TAPE", help="a tape of one run")
+    options.add_agent_arguments(parser)
+    gate = "exit 1 if a time, random number, id or order reaches this far or further, or that was not measured"
+    add("--fail-if", choices=("prompt", "tool", "output"), help=gate)
+    add(
+        "--timeout",
+        type=options.seconds,
+        default=300.0,
+        metavar="SECONDS",
+        help="give up a replay after this long (default: %(default)g)",
+    )
+    options.add_output_options(parser)
+
+
+def _reach(args: argparse.Namespace) -> int:
+    from arcops.causes.reach import reach
+    from arcops.causes.results import REACHES
+
+    result = reach(args.tape, options.agent_from(args), timeout_s=args.timeout)
+    options.emit(result, args)
+    if args.fail_if is None:
+        return 0
+    too_far = REACHES[: REACHES.index(args.fail_if) + 1]
+    # An output that cannot be compared hides nothing from a gate on requests.
+    unseen = [gap for gap in result.not_measured if gap.kind != "incomparable" or args.fail_if == "output"]
+    return int(bool(unseen) or any(site.fails_a_gate and site.reaches in too_far for site in result.sites))
+
+
+REACH = options.Command(_REACH_HELP, _REACH_EXAMPLE, _reach_options, _reach)
