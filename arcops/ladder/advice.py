@@ -143,7 +143,8 @@ def _without_a_clear_rung(result: LadderResult, measure: str) -> str:
     rising = [r for r in result.rungs[1:] if _newly_closed(result, r) and r.changes[measure].gain.estimate > 0]
     best = max(rising, key=lambda rung: rung.changes[measure].gain.estimate, default=None)
     lead = f" The largest gain was at {best.name}: {_gain(best, measure)}." if best else ""
-    return f"No one rung raised agreement on {_SUBJECTS[measure]} measurably.{lead} `arcops why` needs far fewer calls to tell."
+    remedy = "`arcops why` needs far fewer calls to tell."
+    return f"No one rung raised agreement on {_SUBJECTS[measure]} measurably.{lead} {remedy}"
 
 
 def _layers(result: LadderResult, measure: str) -> Iterator[str]:
@@ -196,7 +197,8 @@ def _gains(result: LadderResult, measure: str) -> Iterator[str]:
         elif alone.changes[measure].measurable and alone.changes[measure].gain.estimate > 0:
             yield f"Close {rung.name} first: alone, it raises {subject} by {_gain(alone, measure)}. {where}"
         else:
-            yield f"Closing {rung.name} alone gains only {_gain(alone, measure)}. It raises {subject} {in_turn}. {where}"
+            by_itself = _gain(alone, measure)
+            yield f"Closing {rung.name} alone gains only {by_itself}. It raises {subject} {in_turn}. {where}"
 
 
 def _gain(rung: Rung, measure: str) -> str:

@@ -157,7 +157,8 @@ def test_writes_can_be_stubbed(ladder):
         def run(door, task): return [door.effect("pay", write), door.call("mail.send", write)]
     """
     done = ladder(source, "--stub-writes", "--stub", 'mail.*={"ok": true}')
-    assert done.json["steps"][0]["actions"] == [['[null,{"ok":true}]', 2]]
+    steps = [(step["step"], step["actions"]) for step in done.json["steps"]]
+    assert steps == [("pay", [['{"args":[]}', 2]]), ("output", [['[null,{"ok":true}]', 2]])]
     assert not Path("effects").exists()
 
 

@@ -77,7 +77,8 @@ def test_the_advice_names_the_source_even_with_two_inputs():
 
     result = measured(behaviour, inputs=2, runs=20, order="clock,rng,id")
     assert [rung.changes["decisions"].measurable for rung in result.rungs[1:]] == [False, True, False, False]
-    assert result.advice[0].startswith("Close rng first")
+    assert result.advice[0].startswith("Closing rng raises agreement on decisions by +68.4 points")
+    assert "with the rungs up to clock closed. Its gain alone was not measured." in result.advice[0]
     assert "'dice' (rng, agent.py:2)" in result.advice[0]
     assert result.advice[1].startswith("Closing clock made no measurable difference")
     assert result.advice[2] == "The agent draws nothing from id or the rest."

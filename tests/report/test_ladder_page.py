@@ -20,8 +20,8 @@ def test_a_rung_that_falls_is_marked_where_it_stands(measured):
     drawn = rows(measured(unlucky_clock, inputs=12, runs=4))
     (mark,) = [each for each in of_class(drawn["clock"], "alert") if each.tag == "svg"]
     assert of_class(mark, "fall")
-    # Two of six pairs agree, on an axis from 20% to 100%.
-    assert float(mark.get("x").rstrip("%")) == pytest.approx((1 / 3 - 0.2) / 0.8 * 100, abs=0.01)
+    # Two of six pairs agree, on an axis from 0% to 100%.
+    assert float(mark.get("x").rstrip("%")) == pytest.approx(100 / 3, abs=0.01)
     assert "\N{MINUS SIGN}66.7 pts*" in text(drawn["clock"])
     assert not of_class(drawn["the rest"], "fall")
 
