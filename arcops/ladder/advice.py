@@ -153,8 +153,8 @@ def _layers(result: LadderResult, measure: str) -> Iterator[str]:
     alone, both = views.get("model alone"), views.get("harness and model")
     if alone and both and both.measurable and both.gain.estimate > alone.gain.high:
         yield (
-            f"Closing the model alone gains {signed_points(alone.gain)}. "
-            f"With the harness closed too, the gain is {signed_points(both.gain)}."
+            f"Closing the model alone gains {signed_points(alone.on_these_inputs or alone.gain)}. "
+            f"With the harness closed too, the gain is {signed_points(both.on_these_inputs or both.gain)}."
         )
 
 
@@ -202,7 +202,11 @@ def _gains(result: LadderResult, measure: str) -> Iterator[str]:
 
 
 def _gain(rung: Rung, measure: str) -> str:
-    return signed_points(rung.changes[measure].on_these_inputs or rung.changes[measure].gain)
+    change = rung.changes[measure]
+    gain = change.on_these_inputs or change.gain
+    if change.measurable and not gain.excludes_zero:
+        return f"{signed_points(gain)}, which is more than noise because input after input moved the same way"
+    return signed_points(gain)
 
 
 def _where(result: LadderResult, rung: Rung) -> str:

@@ -9,7 +9,7 @@ from arcops.ladder.checks import Checks
 from arcops.ladder.journal import Journal
 from arcops.ladder.pairs import Pairs, ending_shown
 from arcops.ladder.plan import Plan, Stop, sites_closed, sources_closed
-from arcops.ladder.result import LadderResult, Rung
+from arcops.ladder.result import LadderResult, Rung, Site
 from arcops.ladder.rungs import Figures, RungTally, figures_of, pinned_rungs
 from arcops.ladder.survey import Survey
 from arcops.ladder.trial import Row
@@ -116,7 +116,6 @@ class _Measurement:
     def rungs(self, *, credits: bool) -> list[Rung]:
         """Unless it `credits` sources, no gain is measurable: the runs were not independent of each other."""
         variants, p_values = self._plan.variants, self._corrected_p_values()
-        sets = tuple(site for site in self.survey.sites if site.source == "order")
         pinned = pinned_rungs(variants, self._agreements)
         return [
             tally.rung(
@@ -124,11 +123,21 @@ class _Measurement:
                 sources_closed(self.survey.sites, variant.closed),
                 p_values[number] if credits else dict.fromkeys(p_values[number], 1.0),
                 pinned.get(number),
-                sets_open=len(sites_closed(sets, variant.closed)) < len(sets),
+                sets_open=bool(self._open_sets(number)),
+                sets_change=self._sets_change(number),
             )
             for number, tally in self.tallies.items()
             for variant in [variants[number]]
         ]
+
+    def _open_sets(self, number: int) -> list[Site]:
+        sets = tuple(site for site in self.survey.sites if site.source == "order")
+        closed = sites_closed(sets, self._plan.variants[number].closed)
+        return [site for site in sets if site not in closed]
+
+    def _sets_change(self, number: int) -> bool:
+        against = self._plan.variants[number].against
+        return against is not None and self._open_sets(number) != self._open_sets(against)
 
     def _corrected_p_values(self) -> dict[int, dict[str, float]]:
         """The rungs are one family of tests, and the views another."""
@@ -136,7 +145,8 @@ class _Measurement:
         for role in ("rung", "view", "alone"):
             family = [number for number in self.tallies if number and self._plan.variants[number].role == role]
             for name in MEASURES:
-                for number, p in zip(family, holm([self.tallies[at].gains[name].p() for at in family]), strict=True):
+                raw = [self.tallies[at].gains[name].p(shares_hash_seeds=self._sets_change(at)) for at in family]
+                for number, p in zip(family, holm(raw), strict=True):
                     corrected[number][name] = p
         return corrected
 

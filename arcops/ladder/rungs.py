@@ -90,12 +90,16 @@ class RungTally:
         pinned: Pinned | None,
         *,
         sets_open: bool,
+        sets_change: bool,
     ) -> Rung:
+        """`sets_change` if this rung and the one that it is measured against do not leave the same sets open."""
         counts = self._counts
         no_effect_in = 0 if counts["affected"] else counts["paired"]
         changes = {
-            measure: _change(self.gains[measure], p, exact=bool(no_effect_in)) for measure, p in p_values.items()
+            measure: _change(self.gains[measure], p, exact=bool(no_effect_in), sets_change=sets_change)
+            for measure, p in p_values.items()
         }
+        others = {measure: each.estimate(shares_hash_seeds=sets_open) for measure, each in self._agreement.items()}
         own = {measure: each.on_these_inputs(shares_hash_seeds=sets_open) for measure, each in self._agreement.items()}
         change = changes.get("decisions", Change(Estimate(0.0, 0.0, 0.0), 0, 0, 1.0, False))
         return Rung(
@@ -106,7 +110,7 @@ class RungTally:
             runs=counts["runs"],
             errors=counts["runs"] - counts["finished"] - counts["unanswered"],
             timeouts=counts["timed out"],
-            agreement=Agreement(**{measure: tally.estimate() for measure, tally in self._agreement.items()}),
+            agreement=Agreement(**others),
             gain=change.gain,
             better=change.better,
             worse=change.worse,
@@ -129,12 +133,13 @@ class RungTally:
         )
 
 
-def _change(gains: OverInputs, p: float, *, exact: bool) -> Change:
+def _change(gains: OverInputs, p: float, *, exact: bool, sets_change: bool) -> Change:
     if exact and not any(gains.values):
         none = Estimate(0.0, 0.0, 0.0, len(gains.values))
         return Change(none, 0, 0, 1.0, False, none)
     better, worse = sum(gain > 0 for gain in gains.values), sum(gain < 0 for gain in gains.values)
-    return Change(gains.estimate(), better, worse, p, p < _ALPHA, gains.on_these_inputs())
+    others, own = gains.estimate(shares_hash_seeds=sets_change), gains.on_these_inputs(shares_hash_seeds=sets_change)
+    return Change(others, better, worse, p, p < _ALPHA, own)
 
 
 def _step_rate(position: int, key: StepKey, step: StepSeen, pair: Pair | None) -> StepRate:

@@ -78,12 +78,14 @@ class OverInputs:
                 self._own_squares += shift * shift
 
     def on_these_inputs(self, *, shares_hash_seeds: bool = False) -> Estimate:
-        """Say if set order may matter: a few hash seeds are then little evidence, however many inputs met them."""
+        """Say if set order may move the figure: a few hash seeds are little evidence, however many inputs met them."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
         count, repeats, mean = len(self.values), len(self._shifts), statistics.fmean(self.values)
         # All the pairs among an input's runs tell at least as much as its disjoint pairs would (Hoeffding).
         pairs = count**2 / math.fsum(1 / (runs // 2) for runs in self._runs)
+        # The share of pairs that may hold a hash seed unlike any that was met.
+        unseen = zero_bound(max(self._runs) // 2) if shares_hash_seeds else 0.0
         if shares_hash_seeds:
             pairs = min(pairs, max(self._runs) ** 2 / 6)
         spread = (
@@ -92,30 +94,37 @@ class OverInputs:
             else 0.0
         )
         if not self._low:
-            return replace(score_interval(mean, min(pairs, mean * (1 - mean) / spread) if spread else pairs), n=count)
-        # Runs that happen to show no spread do not prove that there is none.
-        least = 1 / (repeats**2 * count) if repeats >= _REPEATS_TO_TEST else 0.5 / pairs
-        half = Z_95 * math.sqrt(max(spread, least))
-        return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half), count)
+            # Independent inputs need no more than `pairs`, and their bounds then rise with the mean and nothing else.
+            trials = min(pairs, mean * (1 - mean) / spread) if shares_hash_seeds and spread > _ROUNDING else pairs
+            # Wilson's interval covers too seldom near 0 and 1 unless it is corrected by half a pair.
+            low = score_interval(max(0.0, mean - 0.5 / pairs), trials).low
+            high = score_interval(min(1.0, mean + 0.5 / pairs), trials).high
+            return Estimate(mean, min(low, mean * (1 - unseen)), high, count)
+        least = self._least_variance(shares_hash_seeds) if repeats >= _REPEATS_TO_TEST else 0.5 / pairs
+        half = Z_95 * math.sqrt(spread + least)
+        # Seeds that were not met would make the effect of set order larger.
+        below, above = unseen * (1 + mean) * (mean <= 0), unseen * (1 - mean) * (mean >= 0)
+        return Estimate(mean, max(-1.0, mean - max(half, below)), min(1.0, mean + max(half, above)), count)
 
-    def estimate(self) -> Estimate:
+    def estimate(self, *, shares_hash_seeds: bool = False) -> Estimate:
         """For other inputs like these. With no input to go on, the interval is the whole range and `n` is 0."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
         covariance = max(0.0, self._jackknife(self._joint_squares() - self._own_squares))
-        figure = task_interval(self.values, low=self._low, extra_variance=covariance)
-        if self._low:
-            return figure
-        # Some inputs that were not drawn may always or never agree. Allowing for them only when all that were drawn
-        # are alike would give a worse result the higher bound.
-        unseen, own, mean = zero_bound(len(self.values)), self.on_these_inputs(), figure.estimate
-        low, high = (
-            min(figure.low, own.low, mean * (1 - unseen)),
-            max(figure.high, own.high, mean + unseen * (1 - mean)),
-        )
+        # Gains are skewed, since a few inputs often have most of them. So allow for one more like the largest.
+        skew = (max(map(abs, self.values)) / len(self.values)) ** 2 if self._low else 0.0
+        figure = task_interval(self.values, low=self._low, extra_variance=covariance + skew)
+        # Less is known of other inputs than of these.
+        own, mean = self.on_these_inputs(shares_hash_seeds=shares_hash_seeds), figure.estimate
+        low, high = min(figure.low, own.low), max(figure.high, own.high)
+        if not self._low:
+            # Some inputs that were not drawn may always or never agree. Allowing for them only when all that were
+            # drawn are alike would give a worse result the higher bound.
+            unseen = zero_bound(len(self.values))
+            low, high = min(low, mean * (1 - unseen)), max(high, mean + unseen * (1 - mean))
         return replace(figure, low=low, high=high)
 
-    def p(self) -> float:
+    def p(self, *, shares_hash_seeds: bool = False) -> float:
         """The chance of a gain this far from zero if there were none, from two tests that share the error rate.
 
         One asks whether inputs lean one way, which five inputs can never show. The other asks whether these inputs'
@@ -125,10 +134,13 @@ class OverInputs:
         repeats = len(self._shifts)
         if repeats < _REPEATS_TO_TEST:
             return across_inputs
-        # Runs that happen to show no spread do not prove that there is none.
-        error = max(math.sqrt(self._jackknife(self._joint_squares())), 1 / (repeats * math.sqrt(len(self.values))))
+        error = math.sqrt(self._jackknife(self._joint_squares()) + self._least_variance(shares_hash_seeds))
         across_repeats = 2 * t_upper_tail(abs(math.fsum(self.values)) / len(self.values) / error, repeats - 1)
         return min(1.0, 2 * min(across_inputs, across_repeats))
+
+    def _least_variance(self, shares_hash_seeds: bool) -> float:
+        """Runs that happen to show little spread do not prove that there is little."""
+        return 1 / (len(self._shifts) ** 2 * (1 if shares_hash_seeds else len(self.values)))
 
     def _joint_squares(self) -> float:
         return math.fsum(shift * shift for shift in self._shifts.values())

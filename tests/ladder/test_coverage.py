@@ -1,67 +1,59 @@
-"""By simulation: the 95% intervals hold the truth at least 92% of the time, and noise is seldom called a gain."""
+"""By simulation: the 95% intervals hold the truth, they rise with the count, and noise is seldom called a gain."""
 
+import itertools
 import random
 
 import pytest
 
 from arcops.traces.agreement import OverInputs, agreement_of
+from tests.ladder.designs import DESIGNS, Design, coverage, tallies
 
-TRIALS = 400
-
-
-def one_input(rng, rate, runs, shared=None):
-    draws = shared or [rng.random() for _ in range(runs)]
-    return agreement_of({repeat: draw < rate for repeat, draw in enumerate(draws)})
+TRIALS = 300
 
 
-def share_covered(truth, tally_of):
-    rng = random.Random(0)
-    estimates = [tally_of(rng).estimate() for _ in range(TRIALS)]
-    return sum(figure.low <= truth <= figure.high for figure in estimates) / TRIALS
-
-
-def tally(figures, low=0.0):
-    made = OverInputs(low)
-    for figure in figures:
-        made.add(figure)
-    return made
-
-
-@pytest.mark.parametrize(("inputs", "runs"), [(24, 40), (6, 6), (12, 3)])
-def test_agreement(inputs, runs):
-    """Each input flips at a rate uniform on 0 to 1/2, so the mean of p² + (1 - p)² is 2/3."""
-    assert (
-        share_covered(2 / 3, lambda rng: tally(one_input(rng, rng.random() / 2, runs) for _ in range(inputs))) >= 0.92
-    )
-
-
-def test_agreement_when_most_inputs_never_flip():
-    def tally_of(rng):
-        return tally(one_input(rng, rng.random() / 2 * (rng.random() < 0.5), 40) for _ in range(24))
-
-    assert share_covered(5 / 6, tally_of) >= 0.92
-
-
-def test_agreement_when_one_hash_seed_moves_every_input():
-    def tally_of(rng):
-        shared = [rng.random() for _ in range(40)]
-        return tally(one_input(rng, 0.2 + rng.random() / 10, 40, shared) for _ in range(24))
-
-    assert share_covered(1 - 2 * 0.25 + 2 * (0.25**2 + 0.1**2 / 12), tally_of) >= 0.92
-
-
-def gains(rng, inputs, runs, factor):
-    rates = [rng.random() / 2 for _ in range(inputs)]
-    return tally((one_input(rng, rate * factor, runs).minus(one_input(rng, rate, runs)) for rate in rates), -1.0)
-
-
-@pytest.mark.parametrize(("inputs", "runs"), [(24, 20), (6, 6)])
-def test_gain(inputs, runs):
-    """Halving every rate raises the mean agreement from 2/3 to 19/24."""
-    assert share_covered(19 / 24 - 2 / 3, lambda rng: gains(rng, inputs, runs, 0.5)) >= 0.92
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize(("inputs", "runs"), [(2, 2), (3, 4), (6, 6), (12, 10)])
+def test_every_interval_covers_93_percent(design, inputs, runs):
+    shares = coverage(DESIGNS[design], inputs, runs, TRIALS)
+    assert min(shares.values()) >= 0.93, shares
 
 
 @pytest.mark.parametrize(("inputs", "runs"), [(1, 40), (3, 4), (6, 6), (10, 20)])
 def test_no_gain_is_seldom_called_measurable(inputs, runs):
-    rng = random.Random(0)
-    assert sum(gains(rng, inputs, runs, 1.0).p() < 0.05 for _ in range(TRIALS)) / TRIALS <= 0.06
+    rng, design = random.Random(0), Design(lambda u: u / 2, 1.0)
+    gains = (tallies(design, [rng.random() for _ in range(inputs)], runs, rng)[1] for _ in range(TRIALS))
+    assert sum(gain.p() < 0.05 for gain in gains) / TRIALS <= 0.06
+
+
+def level(results):
+    """`results` has a row for each input and a column for each repeat."""
+    tally = OverInputs()
+    for row in results:
+        tally.add(agreement_of(dict(enumerate(row))))
+    return tally
+
+
+def every_level(inputs, runs):
+    return map(level, itertools.combinations_with_replacement(itertools.product("ab", repeat=runs), inputs))
+
+
+def assert_monotone(figures):
+    for lower, higher in itertools.pairwise(sorted(figures, key=lambda figure: figure.estimate)):
+        assert lower.low <= higher.low + 1e-9 and lower.high <= higher.high + 1e-9, (lower, higher)
+
+
+@pytest.mark.parametrize(("inputs", "runs"), [(1, 8), (2, 5), (3, 4), (6, 2)])
+def test_on_these_inputs_a_higher_agreement_never_has_a_lower_bound(inputs, runs):
+    assert_monotone(tally.on_these_inputs() for tally in every_level(inputs, runs))
+
+
+@pytest.mark.parametrize("inputs", [2, 6, 24, 100])
+def test_on_other_inputs_more_steady_inputs_never_give_a_lower_bound(inputs):
+    assert_monotone(level(["aa"] * steady + ["ab"] * (inputs - steady)).estimate() for steady in range(inputs + 1))
+
+
+@pytest.mark.parametrize("sets", [False, True])
+@pytest.mark.parametrize("interval", [OverInputs.on_these_inputs, OverInputs.estimate])
+def test_no_result_has_a_higher_bound_than_a_perfect_one(interval, sets):
+    best = interval(level(["aaaa"] * 3), shares_hash_seeds=sets).low
+    assert all(interval(tally, shares_hash_seeds=sets).low <= best for tally in every_level(3, 4))
