@@ -94,19 +94,24 @@ class Result:
 _Priced = typing.TypeVar("_Priced", bound=Result)
 
 
-def priced(result: _Priced, price: tuple[float, float] | None) -> _Priced:
-    """`result` with the money that its `usage` comes to at this price."""
-    usage: Usage | None = getattr(result, "usage", None)
-    if price is None or usage is None:
-        return result
-    if not (
+def check_price(price: object) -> None:
+    """Call it before any work starts, so that a slip does not cost a paid result."""
+    if price is not None and not (
         isinstance(price, tuple | list)
         and len(price) == 2
-        and all(type(each) in (int, float) and each >= 0 for each in price)
+        and all(type(each) in (int, float) and 0 <= each < math.inf for each in price)
     ):
         raise ArcopsError(
             f"price={price!r} is not a price. Give that of a million tokens read and written, as (3, 15)."
         )
+
+
+def priced(result: _Priced, price: tuple[float, float] | None) -> _Priced:
+    """`result` with the money that its `usage` comes to at this price."""
+    check_price(price)
+    usage: Usage | None = getattr(result, "usage", None)
+    if price is None or usage is None:
+        return result
     with_money: _Priced = dataclasses.replace(typing.cast(Any, result), usage=usage.priced(price))
     return with_money
 

@@ -78,6 +78,7 @@ def _blame_options(parser: argparse.ArgumentParser) -> None:
     live_help = "make up to N live calls, for requests on neither tape and to rule out the endpoint's own noise"
     add("--live", type=options.at_least(1), default=0, metavar="N", help=live_help)
     add("--allow-writes", action="store_true", help="with --live, make calls that are marked as writing too")
+    options.add_price_option(parser)
     reruns_help = "stop with the best set so far after this many (default: %(default)s)"
     add("--max-reruns", type=options.at_least(1), default=RERUNS_MAX_DEFAULT, metavar="N", help=reruns_help)
     timeout_help = "give up a rerun after this long (default: %(default)g)"
@@ -124,6 +125,8 @@ def _fork_options(parser: argparse.ArgumentParser) -> None:
     add("--tape", required=True, metavar="FILE", help="the new tape")
     add("--overwrite", action="store_true", help="replace the new tape if it exists")
     add("--timeout", type=options.seconds, metavar="SECONDS", help="end the run after this long")
+    options.add_decision_option(parser)
+    options.add_price_option(parser)
     add = parser.add_argument_group("after the fork point").add_argument
     close_help = "layers, sources or sites to close, beside those that the parent closed"
     add("--close", type=options.names, action="extend", default=[], metavar="NAMES", help=close_help)
@@ -155,6 +158,7 @@ def _fork(args: argparse.Namespace) -> int:
         stub_writes=args.stub_writes,
         stubs=dict(args.stub),
         overwrite=args.overwrite,
+        decision=args.decision,
         timeout_s=args.timeout,
     )
     options.emit(result, args)

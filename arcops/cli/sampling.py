@@ -24,6 +24,7 @@ def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--jobs", type=options.at_least(1), default=4, metavar="N", help="requests at once (default: 4)")
     add("--max-calls", type=options.at_least(1), metavar="N", help="never send more requests, retries included")
+    options.add_price_option(parser)
     add("--out", type=options.output_file, metavar="FILE", help="keep each sample here; the same command resumes")
     add("--overwrite", action="store_true", help="replace --out, and sample afresh")
 
@@ -79,10 +80,11 @@ def _probe_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--decision",
         metavar="REGEX",
-        help="its last match is a reply's decision (default: tool calls, JSON or the text)",
+        help="its matches are a reply's decision (default: tool calls, JSON or the text)",
     )
     add("--log", type=options.output_file, metavar="FILE", help="append this round, for `arcops drift`")
     add("--max-calls", type=options.at_least(1), metavar="N", help="send nothing if the probe needs more requests")
+    options.add_price_option(parser)
     add(
         "--fail-under", type=options.fraction, metavar="FRACTION", help="exit 1 if decisions agree less in either phase"
     )
@@ -156,7 +158,7 @@ def _scan_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--system", metavar="FILE", help="the system prompt, for messages saved without it")
     add("--tools", metavar="FILE", help="the tools' definitions as a JSON list (default: inferred from the calls)")
-    add("--decision", metavar="REGEX", help="its last match is a text's decision (default: the JSON or the whole text)")
+    add("--decision", metavar="REGEX", help="its matches are a text's decision (default: the JSON or the whole text)")
     add("--ignore-text", action="store_true", help="count all replies in words as one action")
     add_endpoint_options(parser)
 
@@ -314,6 +316,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     options.add_agent_options(parser)
     add("--threshold", type=float, metavar="SCORE", help="the lowest score that counts as a pass")
     options.add_effort_options(parser)
+    options.add_price_option(parser)
     add("--out", type=options.output_file, metavar="FILE", help="write a row a run; the same command resumes")
     add("--overwrite", action="store_true", help="replace --out")
     options.add_output_options(parser)

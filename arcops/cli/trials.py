@@ -4,6 +4,7 @@ Each command imports its own machinery when it runs, so that none waits for its 
 """
 
 import argparse
+import dataclasses
 import os
 import re
 import sys
@@ -33,6 +34,7 @@ def _repeat_options(parser: argparse.ArgumentParser) -> None:
     add("--scorer", required=True, metavar="FUNCTION", help="returns true, false, a score, or None for no verdict")
     add("--runs", type=options.at_least(1), default=5, metavar="N", help="runs a task in each arm (default: 5)")
     options.add_agent_options(parser)
+    options.add_decision_option(parser)
     add("--guidelines", metavar="FILE", help="add the rules that fit to each model request")
     add("--threshold", type=float, metavar="SCORE", help="the lowest score that counts as a pass")
     add("--repeat-arm", action="store_true", help="run everything twice, to measure the repeat floor")
@@ -53,6 +55,8 @@ def _repeat_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=int, default=0, help="from which each trial's closed values derive (default: 0)")
     options.add_effort_options(parser)
+    options.add_plan_option(parser)
+    options.add_price_option(parser)
     add(
         "--out",
         type=options.output_file,
@@ -67,6 +71,8 @@ def _repeat(args: argparse.Namespace) -> int:
     from arcops.runner.jobs import executor_from
     from arcops.studies.repeat import repeat
 
+    if args.plan:
+        return _plan_repeat(args)
     try:
         with executor_from(args.executor) as executor:
             result = repeat(
@@ -87,11 +93,31 @@ def _repeat(args: argparse.Namespace) -> int:
                 executor=executor,
                 out=args.out,
                 overwrite=args.overwrite,
+                decision=args.decision,
             )
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Interrupted. The same command resumes it." if args.out else "Interrupted.") from None
     options.emit(result, args)
     return int(all(row["error"] for row in result.rows))
+
+
+def _plan_repeat(args: argparse.Namespace) -> int:
+    from arcops.causes.plan import plan_repeat
+    from arcops.causes.search import Brief
+    from arcops.runner.targets import Target, load_inputs
+    from arcops.studies.repeat import plan_runs
+
+    inputs = load_inputs(args.inputs)
+    arms = len({each.arm for each in plan_runs(inputs, 1, args.repeat_arm, args.rewording)})
+    brief = Brief(
+        Target(args.target, args.capture, tuple(args.include)), inputs, 0, args.seed, False, {}, args.decision
+    )
+    result = plan_repeat(brief, args.runs, arms, args.jobs, args.timeout)
+    if args.guidelines or args.close:
+        note = "The pilot ran without --guidelines and --close, which can change what a run uses."
+        result = dataclasses.replace(result, notes=(*result.notes, note))
+    options.emit(result, args)
+    return 0
 
 
 REPEAT = options.Command(_REPEAT_HELP, _REPEAT_EXAMPLE, _repeat_options, _repeat)

@@ -27,7 +27,8 @@ from arcops.debug.search import Attempt, Hits, Sampler, Search, Stopped, Taken
 from arcops.debug.subject import Agent, Subject
 from arcops.errors import ArcopsError, ReplayMismatch
 from arcops.progress import Progress
-from arcops.results import NotMeasured
+from arcops.results import NotMeasured, check_price, priced
+from arcops.runner.bill import Bill, folder_for_bills
 from arcops.runner.worker import RunLost
 from arcops.stats.wording import counted
 from arcops.tape.format import Tape
@@ -69,14 +70,16 @@ def blame(
     max_reruns: int = RERUNS_MAX_DEFAULT,
     timeout_s: float = TIMEOUT_S_DEFAULT,
     decision: str | None = None,
+    price: tuple[float, float] | None = None,
 ) -> BlameResult:
     """Find the smallest set of draws which, taken from tape `b`, turns the decisions on tape `a` into those on `b`.
 
     `agent` is a function that takes the door, a "file.py:function", or a command as a list. `args` default to the
     tapes' input. With `step`, only the decisions up to that one count. `live` is a budget of calls for requests that
     are on neither tape; a call that writes also needs `allow_writes`. `decision` is as for `diff`.
-    Raises ReplayMismatch if a tape does not replay.
+    `price` is that of a million tokens read and written. Raises ReplayMismatch if a tape does not replay.
     """
+    check_price(price)
     for name, count, least in (("live", live, 0), ("max_reruns", max_reruns, 1)):
         if type(count) is not int or count < least:
             raise ArcopsError(f"{name}={count!r} is not a count. Give a whole number, {least} or more.")
@@ -85,12 +88,16 @@ def blame(
     tapes = read_tape(a), read_tape(b)
     if canonical(tapes[0].header.get("input")) != canonical(tapes[1].header.get("input")):
         raise ArcopsError(f"{a} and {b} had different inputs, which no draw explains. Compare them with `arcops diff`.")
-    with Subject(agent, args, tapes[0], timeout_s) as subject, Progress("reruns, at most", max_reruns) as progress:
-        order = {"step": step, "decision": decision, "allow_writes": allow_writes, "printed": True}
+    with (
+        folder_for_bills() as bill,
+        Subject(agent, args, tapes[0], timeout_s) as subject,
+        Progress("reruns, at most", max_reruns) as progress,
+    ):
+        order = {"step": step, "decision": decision, "allow_writes": allow_writes, "printed": True, "bill": bill}
         inquiry = _Inquiry(*tapes, subject, progress, order, max_reruns)
         subject.warn_of_unmarked_tools(tapes[1])
         try:
-            return inquiry.result(live)
+            return priced(inquiry.result(live), price)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(inquiry.so_far()) from None
 
@@ -120,6 +127,8 @@ class _Inquiry:
         if self._goal.flip is not None:
             found = self._investigate(found, live)
         flips_alone = self._flips_alone(found)
+        usage = Bill(self._order["bill"]).total()
+        found = dataclasses.replace(found, calls=usage.calls, tokens=usage.tokens, usage=usage)
         found = dataclasses.replace(
             found, reruns=self._reruns, notes=tuple(self._notes), not_measured=tuple(self._unseen)
         )

@@ -30,6 +30,8 @@ from arcops.entropy.replayer import Replayer
 from arcops.entropy.scopes import AUTOMATIC
 from arcops.entropy.sources import CALL_SOURCES, RunSettings, Selection, unknown_name_message
 from arcops.errors import ArcopsError, ReplayMismatch
+from arcops.results import Usage, check_price, priced
+from arcops.runner.bill import Bill
 from arcops.runner.experiments import Experiment, Observed, cleaned
 from arcops.runner.worker import RunLost
 from arcops.stats.agreement import edit_distance
@@ -40,7 +42,7 @@ from arcops.tape.reader import read_tape
 from arcops.tape.redaction import key_variables
 from arcops.tape.writer import TapeWriter
 from arcops.traces.equality import Unknown, ValueKey
-from arcops.traces.trace import trace_of
+from arcops.traces.trace import decision_pattern, trace_of, unmatched_pattern
 from arcops.wire.shapes import Json, mapping
 
 _Names = str | Iterable[str]
@@ -62,13 +64,18 @@ def fork(
     stubs: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     timeout_s: float | None = None,
+    decision: str | None = None,
+    price: tuple[float, float] | None = None,
 ) -> ForkResult:
     """Run `agent` on the answers in `parent` up to the draw or step `at`, and from there on live, into `tape`.
 
     `force` is the value at `at`; without it, that draw is made afresh. What came before is not done again. After it,
     `close` adds to the parent's closed sources, and those in `replay` keep the parent's answers to the same questions.
-    `agent` and `args` are as for `blame`. Raises ReplayMismatch if the run does not come to `at` as the parent did.
+    `agent`, `args`, `decision` and `price` are as for `blame`. Raises ReplayMismatch if the run does not come to `at`
+    as the parent did.
     """
+    check_price(price)
+    decision_pattern(decision)
     recorded = read_tape(parent, partial=True)
     position, replayed = draw_named(recorded, at), Selection.of(replay)
     _check_destination(recorded, tape, overwrite)
@@ -97,8 +104,9 @@ def fork(
     if "mismatch" in report:
         raise ReplayMismatch(f"Cannot fork {parent} on this agent. {rerun_mismatch(report['mismatch'])}")
     child = read_tape(tape, partial=True)
-    result = _compared(recorded, child, position, report, forced=force is not ...)
-    return dataclasses.replace(result, verdict=_verdict(result, trace_of(recorded).output, trace_of(child).output))
+    result = _compared(recorded, child, position, report, decision, forced=force is not ...)
+    verdict = _verdict(result, trace_of(recorded).output, trace_of(child).output)
+    return priced(dataclasses.replace(result, verdict=verdict), price)
 
 
 def _check_destination(parent: Tape, tape: TapePath, overwrite: bool) -> None:
@@ -125,10 +133,13 @@ def _settings(parent: Tape, position: int, close: _Names, seed: int | None) -> R
     return settings
 
 
-def _compared(parent: Tape, child: Tape, position: int, report: Json, *, forced: bool) -> ForkResult:
+def _compared(
+    parent: Tape, child: Tape, position: int, report: Json, decision: str | None, *, forced: bool
+) -> ForkResult:
     point, past = parent.draws[position], {draw.key for draw in parent.draws[: position + 1]}
     taken = next((value_of(draw) for draw in child.draws if draw.key == point.key), None)
-    steps = trace_of(parent).steps, trace_of(child).steps
+    a, b = trace_of(parent, decision), trace_of(child, decision)
+    steps, usage = (a.steps, b.steps), Usage(**report["usage"])
     later_a, later_b = ([step_text(step) for step in each if step.draw and step.draw.key not in past] for each in steps)
     return ForkResult(
         parent=parent.path,
@@ -141,6 +152,10 @@ def _compared(parent: Tape, child: Tape, position: int, report: Json, *, forced:
         parent_ending=ending_of(parent.end),
         ending=ending_of(child.end),
         conditions=conditions_of(child),
+        calls=usage.calls,
+        tokens=usage.tokens,
+        usage=usage,
+        not_measured=(unmatched_pattern(decision),) if decision and not (a.matched or b.matched) else (),
     )
 
 
@@ -159,7 +174,8 @@ def _verdict(result: ForkResult, output_before: ValueKey | None, output: ValueKe
         before, after = result.parent_ending, result.ending
         ending = f"The output {'changed' if before.raised or output != output_before else 'is the same'}."
         ending += "" if after.error in (None, before.error) else f" The fork ended with {after.error}."
-    return f"After {how} {name_of(point)}{same}, {later} changed. {ending}"
+    gaps = "".join(f"{gap.sentence} " for gap in result.not_measured)
+    return f"{gaps}After {how} {name_of(point)}{same}, {later} changed. {ending}"
 
 
 class Forked(Experiment):
@@ -173,7 +189,8 @@ class Forked(Experiment):
         )
         forced = None if order["forced"] is None else Outcome.from_json(order["forced"])
         self._past = _Past(self._parent, order["position"], forced, Selection.of(order["replay"]), self._start_tape)
-        self.answerers = [self._past, Stubs(order["stubs"], writes=order["stub_writes"])]
+        self._bill = Bill()
+        self.answerers = [self._past, Stubs(order["stubs"], writes=order["stub_writes"]), self._bill]
         self._writer: TapeWriter | None = None
         self._lock = threading.Lock()
 
@@ -200,7 +217,7 @@ class Forked(Experiment):
         if self._writer is None:
             ending = f"raised {describe_exception(end['error'])}" if end and "error" in end else "ended"
             return {"mismatch": f"Before it came to {label(self._past.point.key)}, the run {ending}."}
-        return {"replayed": self._past.replayed, "live_calls": self._past.live_calls}
+        return {"replayed": self._past.replayed, "live_calls": self._past.live_calls, "usage": vars(self._bill.own())}
 
 
 class _Past(RecordedAnswerer):

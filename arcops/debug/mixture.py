@@ -23,6 +23,7 @@ from arcops.entropy.replayer import Replayer
 from arcops.entropy.scopes import AUTOMATIC
 from arcops.entropy.sources import CALL_SOURCES, RunSettings, Selection
 from arcops.errors import ReplayMismatch
+from arcops.runner.bill import Bill
 from arcops.runner.experiments import Experiment, Observed, cleaned
 from arcops.tape.exceptions import describe_exception, exception_name
 from arcops.tape.format import DECISION, Draw, Key, Outcome, Tape, label
@@ -233,12 +234,14 @@ class Mixed(Experiment):
         self.settings = dataclasses.replace(
             settings, closed=Selection.of([*settings.closed.names, *_CLOSED_IN_MIXTURES])
         )
-        self.answerers = [self._mixer]
+        self._bill = Bill(order["bill"])
+        self.answerers = [self._mixer, self._bill]
 
     def keep(self, draw: Draw) -> None:
         self._mixer.keep(draw)
 
     def report(self, run: Observed) -> Json:
+        self._bill.add_tokens()
         mixer, used = self._mixer, set(self._mixer.lone_answers)
         if run.tape.end is None:
             reached, place = self._goal.settled(mixer.draws), mixer.halted_at or cleaned(str(run.raised))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from arcops.conditions import Conditions
-from arcops.results import NotMeasured, Result
+from arcops.results import NotMeasured, Result, Usage
 from arcops.stats.estimate import Estimate
 
 EXIT_STATUS = "exit status "
@@ -226,6 +226,7 @@ class BlameResult(Result):
 
     `flip` is the first decision that differs, or the output if none does. `candidates` counts the draws that differ.
     `unresolved` counts the mixtures of them that gave no answer, most often for making a request on neither tape.
+    `calls` counts live calls to a model, where `sampling.calls` counts those to tools too.
     """
 
     KIND = "blame"
@@ -244,6 +245,9 @@ class BlameResult(Result):
     notes: tuple[str, ...]
     verdict: str = ""
     not_measured: tuple[NotMeasured, ...] = ()
+    calls: int | None = None
+    tokens: int | None = None
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -257,7 +261,10 @@ class ForkPoint(Place):
 
 @dataclass(frozen=True)
 class ForkResult(Result):
-    """In `decisions` the parent is A. `cascade` is the edit distance between the decisions after the fork point."""
+    """In `decisions` the parent is A. `cascade` is the edit distance between the decisions after the fork point.
+
+    `calls` counts live calls to a model, where `live_calls` counts those to tools too.
+    """
 
     KIND = "fork"
 
@@ -272,3 +279,7 @@ class ForkResult(Result):
     ending: Ending
     conditions: Conditions
     verdict: str = ""
+    calls: int | None = None
+    tokens: int | None = None
+    usage: Usage | None = None
+    not_measured: tuple[NotMeasured, ...] = ()

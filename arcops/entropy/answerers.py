@@ -38,6 +38,7 @@ class Answerer:
     offline = False  # Whether a connection that arcops cannot read is a departure from a tape.
     enforces = ""  # The flag, if any, that such a connection would get round.
     only_reuses = False  # Such an answerer is asked inside live calls too, and changes nothing that a run would do.
+    only_counts = False  # A run goes as it would without such an answerer.
 
     def answer(self, question: Question) -> Draw | None:
         """None passes the question on to the next answerer, and at last to the world."""

@@ -55,7 +55,7 @@ class Session:
         # A production door is not observed: it encodes nothing and keeps nothing.
         self.observed = sink is not None or bool(answerers)
         self.keeps_draws = sink is not None
-        self.steered = not all(answerer.only_reuses for answerer in answerers)
+        self.steered = not all(answerer.only_reuses or answerer.only_counts for answerer in answerers)
         self.reuses = any(answerer.only_reuses for answerer in answerers)
         self.root = scopes.new_root(self)
         self.amend: Callable[[Any], Any] | None = None  # Changes each request to `door.model` before it is asked.

@@ -9,7 +9,7 @@ from arcops.conditions import Conditions
 from arcops.errors import ArcopsError
 from arcops.files import Log
 from arcops.importers.files import PROBE_LINE_START
-from arcops.results import NotMeasured, Result
+from arcops.results import NotMeasured, Result, Usage
 from arcops.stats.estimate import Estimate
 
 Pin = Literal["held", "broken", "unverified"]
@@ -94,6 +94,8 @@ class ProbeResult(Result):
     verdict: str
     calls: int | None = None
     not_measured: tuple[NotMeasured, ...] = ()
+    tokens: int | None = None
+    usage: Usage | None = None
 
 
 def check_log(path: str | os.PathLike[str]) -> None:

@@ -12,7 +12,7 @@ from arcops.errors import ArcopsError
 from arcops.guidelines.file import one_line
 from arcops.guidelines.store import Guidelines
 from arcops.importers.trials import BASE_ARM, REPEAT_ARM, read_trials
-from arcops.results import Result
+from arcops.results import Result, Usage, check_price, priced
 from arcops.runner.targets import Function, Inputs, load_inputs, task_of
 from arcops.stats.wording import counted, points, signed_points
 from arcops.studies.compare import CompareResult, compare
@@ -51,6 +51,9 @@ class EvaluateResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str
+    calls: int | None = None
+    tokens: int | None = None
+    usage: Usage | None = None
 
 
 def evaluate_guidelines(
@@ -69,12 +72,14 @@ def evaluate_guidelines(
     executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    price: tuple[float, float] | None = None,
 ) -> EvaluateResult:
     """Run `agent` on each task `runs` times with the rules in the file `guidelines`, and twice as often without.
 
     `inputs` are the tasks that the rules were learned on, and `held_out` similar ones. The rules are added to the
     agent's model requests, so it needs no change. The other arguments are as for `repeat`.
     """
+    check_price(price)
     rules = Guidelines(guidelines)
     if not (enabled := sum(rule.enabled for rule in rules.rules)):
         raise ArcopsError(f"{guidelines} has no rule to evaluate. Learn or write one first.")
@@ -82,7 +87,7 @@ def evaluate_guidelines(
     seen = set(map(task_name, same))
     if shared := [name for name in map(task_name, unseen) if name in seen]:
         raise ArcopsError(f"The held-out task {shared[0]!r} is among the inputs too. Remove it from one of them.")
-    rows, resumed = run_planned(
+    completed = run_planned(
         agent,
         plan_runs([*same, *unseen], runs, repeat_arm=True, rewordings=(), guided_arm=True),
         rules,
@@ -96,6 +101,7 @@ def evaluate_guidelines(
         out=out,
         overwrite=overwrite,
     )
+    rows, usage = completed.rows, completed.usage
     sets = [_measured("same", [row for row in rows if row["task"] in seen], runs)]
     sets += [_measured("held-out", [row for row in rows if row["task"] not in seen], runs)] if unseen else []
     result = EvaluateResult(
@@ -106,14 +112,17 @@ def evaluate_guidelines(
         complete=not any(each.missing for each in sets),
         sets=tuple(sets),
         conditions=read_trials(rows).conditions(),
-        notes=(*notes_on(rows, resumed), *_doubts(sets, rules, unseen)),
+        notes=(*notes_on(rows, completed.resumed), *_doubts(sets, rules, unseen)),
         verdict="",
+        calls=usage.calls,
+        tokens=usage.tokens,
+        usage=usage,
     )
     if any(row.get("got_rules") for row in rows if row["arm"] != GUIDED_ARM):
         verdict = "No verdict: the agent adds guidelines itself, so no run was without. Take that out for this test."
     else:
         verdict = " ".join(_verdict(result))
-    return replace(result, verdict=verdict)
+    return priced(replace(result, verdict=verdict), price)
 
 
 def _measured(name: Literal["same", "held-out"], rows: list[Row], k: int) -> TaskSet:

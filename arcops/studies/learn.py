@@ -20,7 +20,7 @@ from arcops.guidelines.prompts import request_with_rules, task_of, without_sampl
 from arcops.guidelines.store import Guidelines
 from arcops.importers.cells import digest
 from arcops.kernel.agent import Model
-from arcops.results import NotMeasured, Result
+from arcops.results import NotMeasured, Result, Usage, check_price, priced
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import rate_difference, wilson
 from arcops.stats.wording import counted, listed
@@ -75,7 +75,7 @@ class TriedRule:
 
 @dataclass(frozen=True)
 class LearnResult(Result):
-    """`revision` is that of the guidelines `file` afterwards. `calls` counts requests to both models."""
+    """`revision` is that of the guidelines `file` afterwards. `calls`, `tokens` and `usage` count both models."""
 
     KIND = "learn"
 
@@ -92,6 +92,8 @@ class LearnResult(Result):
     notes: tuple[str, ...]
     verdict: str
     not_measured: tuple[NotMeasured, ...] = ()
+    tokens: int | None = None
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -176,14 +178,16 @@ def learn_guidelines(
     max_calls: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    price: tuple[float, float] | None = None,
 ) -> LearnResult:
     """Add a tested rule for each fragile step of `scans` to the file `guidelines`, which is created if need be.
 
     `client` is the agent's model, and `writer` writes up to `attempts` rules a step. A rule is kept if, in `samples`
     samples with it and as many without, the wanted action gains with a 95% interval above zero, and no other step of
     that scan loses. The wanted action is the commonest or, with `toward="recorded"`, the recorded one.
-    `jobs`, `max_calls`, `out` and `overwrite` are as for `scan`.
+    `jobs`, `max_calls`, `out`, `overwrite` and `price` are as for `scan`. The one price is applied to both models.
     """
+    check_price(price)
     check_count("samples", samples, SAMPLES_MIN)
     check_count("attempts", attempts, 1)
     if toward not in ("majority", "recorded"):
@@ -199,6 +203,7 @@ def learn_guidelines(
         learner.learn_from(scanned, toward)
     kept = sum(rule.outcome == "kept" for rule in learner.tried)
     translations, left_out = tester.departures(request for scanned in results for request in requests_of(scanned))
+    usage = tester.usage + author.usage
     result = LearnResult(
         file=str(guidelines),
         revision=learner.current.revision,
@@ -207,6 +212,8 @@ def learn_guidelines(
         fragile_steps=sum(step.status == "fragile" for scanned in results for step in scanned.steps),
         kept=kept,
         calls=budget.calls,
+        tokens=usage.tokens,
+        usage=usage,
         complete=not learner.passed_over[_UNFINISHED],
         rules=tuple(learner.tried),
         conditions=tester.conditions(),
@@ -214,7 +221,7 @@ def learn_guidelines(
         verdict="",
         not_measured=tuple(left_out) if learner.tried else (),
     )
-    return replace(result, verdict=" ".join(_verdict(result)))
+    return priced(replace(result, verdict=" ".join(_verdict(result))), price)
 
 
 def _loaded(scan: Scan) -> ScanResult:

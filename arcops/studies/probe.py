@@ -17,7 +17,7 @@ from arcops.importers.trials import merged_settings
 from arcops.models.client import Client
 from arcops.models.faults import ModelError
 from arcops.progress import Progress
-from arcops.results import NotMeasured
+from arcops.results import NotMeasured, check_price, priced
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import median_interval, task_interval, zero_bound
@@ -47,14 +47,16 @@ def probe(
     decision: str | None = None,
     log: str | os.PathLike[str] | None = None,
     max_calls: int | None = None,
+    price: tuple[float, float] | None = None,
 ) -> ProbeResult:
     """Send each prompt `repeats` times one at a time, then as often again `jobs` at a time (unless `jobs` is 1).
 
     `prompts` is a file, a tape, or a list of texts, conversations or requests. The temperature is 0 unless the client
-    or the request sets it, or the request asks for thinking. `decision` is a regular expression whose last match in a
-    reply is its decision. `log` is a file to append the result to, for `drift`. Nothing is sent if that would take more
-    than `max_calls` requests.
+    or the request sets it, or the request asks for thinking. `decision` is a regular expression whose matches in a
+    reply are its decision. `log` is a file to append the result to, for `drift`. Nothing is sent if that would take
+    more than `max_calls` requests. `price` is as for `scan`.
     """
+    check_price(price)
     given, not_sendable = read_requests(prompts)
     requests = {name: _as_probed(request) for name, request in given.items()}
     if repeats < 1 or jobs < 1:
@@ -72,7 +74,7 @@ def probe(
     result = _summarise(prober, [each for each in sent if each is not None], repeats, jobs, not_sendable)
     if log is not None:
         append_round(log, result)
-    return result
+    return priced(result, price)
 
 
 def _as_probed(request: Request) -> Request:
@@ -178,6 +180,8 @@ def _summarise(
         notes=(),
         verdict="",
         calls=prober.budget.calls,
+        tokens=prober.sender.usage.tokens,
+        usage=prober.sender.usage,
         not_measured=not_measured,
     )
     measured = serial.agreement or concurrent.agreement

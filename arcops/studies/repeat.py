@@ -22,7 +22,8 @@ from arcops.importers import cells
 from arcops.importers.cells import digest
 from arcops.importers.trials import BASE_ARM, REPEAT_ARM, REWORDING_ARM, read_trials
 from arcops.progress import Progress
-from arcops.results import Result, to_plain
+from arcops.results import NotMeasured, Result, Usage, check_price, priced, to_plain
+from arcops.runner.bill import Bill, folder_for_bills
 from arcops.runner.experiments import Experiment, Observed, cleaned
 from arcops.runner.jobs import Job, run_jobs, split_evenly
 from arcops.runner.targets import Function, Inputs, Target, code_digest, load_function, load_inputs, spec_of, task_of
@@ -33,7 +34,7 @@ from arcops.tape.format import DECISION, Draw
 from arcops.tape.redaction import redact
 from arcops.tape.values import plain
 from arcops.traces.equality import key_of, seen
-from arcops.traces.trace import Step, Trace
+from arcops.traces.trace import Step, Trace, decision_pattern, unmatched_pattern
 from arcops.wire.recorded import model_calls_in, model_facts, model_reply
 from arcops.wire.shapes import Json, mappings
 
@@ -50,6 +51,7 @@ class RepeatResult(Result):
     """`rows` holds one flat object a run, as `--out` writes them. `score`, `compare` and `drift` read either.
 
     `trials` is the number of runs a task in each arm, and `missing` counts the runs with no verdict.
+    `calls`, `tokens` and `usage` leave out the runs that were kept from before.
     """
 
     KIND = "repeat"
@@ -62,6 +64,10 @@ class RepeatResult(Result):
     conditions: Conditions
     notes: tuple[str, ...]
     verdict: str
+    calls: int | None = None
+    tokens: int | None = None
+    usage: Usage | None = None
+    not_measured: tuple[NotMeasured, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,33 +135,48 @@ def task_name(task: Any) -> str:
 
 @dataclass(frozen=True)
 class Finished:
-    """`facts` are the columns that were read from the run's draws."""
+    """`facts` are the columns that were read from the run's draws. `usage` has the fields of a Usage."""
 
     output: Any = None
     error: str | None = None
     outage: bool = False
     seconds: float | None = None
     facts: Row = field(default_factory=dict)
+    usage: Json = field(default_factory=dict)
+    matched: bool = False
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A row for each planned run, of which `resumed` were kept from before. `usage` is that of the others."""
+
+    rows: list[Row]
+    resumed: int
+    usage: Usage
+    not_measured: tuple[NotMeasured, ...]
 
 
 class Repeated(Experiment):
     def __init__(self, order: Json) -> None:
         super().__init__(order)
         self.settings = RunSettings(Selection.of(order["close"]), order["seed"], guidelines=order["guidelines"])
+        self._bill = Bill(order["bill"])
+        self.answerers = [self._bill]
 
     def report(self, run: Observed) -> Json:
         run.raise_misuse()
-        sites, end, trace = [draw.site for draw in run.tape.draws], run.tape.end or {}, run.trace()
+        sites, end, trace = (
+            [draw.site for draw in run.tape.draws],
+            run.tape.end or {},
+            run.trace(self.order["decision"]),
+        )
         for name in self.settings.closed.unmatched(sites):
             if "." not in name and run.raised is None:  # A dotted name may be a site on a branch that was not taken.
                 raise ArcopsError(unknown_name_message(name, sites))
         # Between processes the output travels as plain data.
         output = run.returned if self.order["in_process"] else plain(end.get("output", cleaned(str(run.returned))))
-        return vars(
-            Finished(
-                output, trace.error, run.ended_in_an_outage(trace), round(run.seconds, 4), _facts(run.tape.draws, trace)
-            )
-        )
+        outage, facts, usage = run.ended_in_an_outage(trace), _facts(run.tape.draws, trace), vars(self._bill.own())
+        return vars(Finished(output, trace.error, outage, round(run.seconds, 4), facts, usage, trace.matched))
 
 
 def _facts(draws: list[Draw], trace: Trace) -> Row:
@@ -262,17 +283,22 @@ def repeat(
     executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    decision: str | None = None,
+    price: tuple[float, float] | None = None,
 ) -> RepeatResult:
     """Run `agent(door, input)` `runs` times an input, and judge each run with `scorer(input, output)`.
 
     The scorer returns true, false, None for no verdict, or a score to hold against `threshold`. `repeat_arm` and
     `rewordings` (each a file or list with one rewording a task) add the arms that `compare` takes as floors. Rows are
     added to the file `out` as runs finish, and the same call resumes an unfinished one. The rules in the file
-    `guidelines` are added to the agent's model requests.
+    `guidelines` are added to the agent's model requests. `decision` is a regular expression that finds decisions in
+    the model's text, for the rows' `calls`. `price` is that of a million tokens read and written.
     """
+    check_price(price)
+    decision_pattern(decision)
     rules = None if guidelines is None else Guidelines(guidelines)
     planned = plan_runs(inputs, runs, repeat_arm, rewordings)
-    rows, resumed = run_planned(
+    completed = run_planned(
         agent,
         [dataclasses.replace(each, guided=rules is not None) for each in planned],
         rules,
@@ -287,8 +313,9 @@ def repeat(
         executor=executor,
         out=out,
         overwrite=overwrite,
+        decision=decision,
     )
-    return _summarise(rows, runs, resumed)
+    return priced(_summarise(completed, runs), price)
 
 
 def run_planned(
@@ -307,8 +334,8 @@ def run_planned(
     overwrite: bool,
     close: Sequence[str] = (),
     seed: int = 0,
-) -> tuple[list[Row], int]:
-    """A row for each planned run, and how many of them `out` already held."""
+    decision: str | None = None,
+) -> Completed:
     if jobs < 1:
         raise ArcopsError(f"jobs={jobs} would run nothing. Give 1 or more.")
     # A function runs in this process, unless it is to be captured.
@@ -317,47 +344,46 @@ def run_planned(
     revision = rules.revision if rules else None
     code = [checked_code_of(runnable) if isinstance(runnable, Target) else code_digest(runnable), code_digest(judge)]
     settings = [_name(agent), capture, include, _name(scorer), threshold, closed, seed, revision]
+    settings += [decision] if decision else []
     plan = digest([code, settings, [dataclasses.astuple(each) for each in planned]])
     file = None if out is None else RowFile(out, plan)
     kept = file.resume(len(planned), overwrite=overwrite) if file else []
     rows = {(row.get("task"), row.get("arm"), row.get("trial")): row for row in kept}
     due = [each for each in planned if _key(each) not in rows]
-    order = {"close": closed, "in_process": not isinstance(runnable, Target)}
-    batches = [
-        [
+    order = {"close": closed, "in_process": not isinstance(runnable, Target), "decision": decision}
+    usage, matched = Usage(), False
+
+    def job_for(each: Planned, bills: str) -> Job:
+        own = {
             # Each trial has a seed of its own, or closed sources would make them all the same.
-            Job(
-                Repeated,
-                order
-                | {
-                    "seed": int(digest([seed, each.arm, each.trial]), 16),
-                    "guidelines": rules.text if rules and each.guided else "",
-                },
-                (task_of(each.given),),
-                tag=each,
-            )
-            for each in batch
-        ]
-        for batch in _batches(due, jobs, in_workers=isinstance(runnable, Target), by_task=executor is not None)
-    ]
-    finishing = run_jobs(runnable, batches, jobs=jobs, timeout_s=timeout_s, executor=executor)
-    with Progress("runs", len(planned), done=len(rows)) as progress, contextlib.closing(finishing) as finished:
-        for job, report in finished:
-            each = job.tag
-            run = (
-                Finished(error=str(report), outage=report.timed_out)
-                if isinstance(report, RunLost)
-                else Finished(**report)
-            )
-            rows[_key(each)] = row = row_of(each, run, judge, threshold, conditions)
-            row |= {"guidelines": revision} if each.guided else {}
-            if file:
-                file.add(row)
-            progress.advance()
+            "seed": int(digest([seed, each.arm, each.trial]), 16),
+            "guidelines": rules.text if rules and each.guided else "",
+            "bill": None if executor else os.path.join(bills, digest(_key(each))),  # An executor may be elsewhere.
+        }
+        return Job(Repeated, order | own, (task_of(each.given),), tag=each)
+
+    with folder_for_bills() as bills, Progress("runs", len(planned), done=len(rows)) as progress:
+        split = _batches(due, jobs, in_workers=isinstance(runnable, Target), by_task=executor is not None)
+        batches = [[job_for(each, bills) for each in batch] for batch in split]
+        finishing = run_jobs(runnable, batches, jobs=jobs, timeout_s=timeout_s, executor=executor)
+        with contextlib.closing(finishing) as finished:
+            for job, report in finished:
+                each, run = job.tag, _lost(job, report) if isinstance(report, RunLost) else Finished(**report)
+                usage, matched = usage + Usage(**run.usage), matched or run.matched
+                rows[_key(each)] = row = row_of(each, run, judge, threshold, conditions)
+                row |= {"guidelines": revision} if each.guided else {}
+                if file:
+                    file.add(row)
+                progress.advance()
     ordered = [rows[_key(each)] for each in planned]
     if file:
         file.replace(ordered)
-    return ordered, len(kept)
+    gaps = (unmatched_pattern(decision),) if decision and not matched else ()
+    return Completed(ordered, len(kept), usage, gaps)
+
+
+def _lost(job: Job, lost: RunLost) -> Finished:
+    return Finished(error=str(lost), outage=lost.timed_out, usage=vars(Bill(job.order["bill"]).total()))
 
 
 def _batches(planned: list[Planned], jobs: int, *, in_workers: bool, by_task: bool) -> Sequence[Sequence[Planned]]:
@@ -403,8 +429,10 @@ def notes_on(rows: list[Row], resumed: int) -> tuple[str, ...]:
     return (*notes, f"Resumed, with {counted(resumed, 'run')} kept from before.") if resumed else tuple(notes)
 
 
-def _summarise(rows: list[Row], runs: int, resumed: int) -> RepeatResult:
+def _summarise(completed: Completed, runs: int) -> RepeatResult:
+    rows, usage, gaps = completed.rows, completed.usage, completed.not_measured
     scored = any(row["passed"] is not None and row["arm"] == BASE_ARM for row in rows)
+    verdict = score(rows).verdict if scored else "No verdict: no run could be scored. The notes give the errors."
     return RepeatResult(
         tasks=len({row["task"] for row in rows}),
         trials=runs,
@@ -412,6 +440,10 @@ def _summarise(rows: list[Row], runs: int, resumed: int) -> RepeatResult:
         missing=sum(row["passed"] is None for row in rows),
         rows=tuple(rows),
         conditions=read_trials(rows).conditions(),
-        notes=notes_on(rows, resumed),
-        verdict=score(rows).verdict if scored else "No verdict: no run could be scored. The notes give the errors.",
+        notes=notes_on(rows, completed.resumed),
+        verdict=" ".join([*(gap.sentence for gap in gaps), verdict]),
+        calls=usage.calls,
+        tokens=usage.tokens,
+        usage=usage,
+        not_measured=gaps,
     )

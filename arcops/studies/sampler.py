@@ -25,7 +25,7 @@ from arcops.kernel.agent import Model
 from arcops.models.client import Client
 from arcops.models.faults import ModelError
 from arcops.progress import Progress
-from arcops.results import NotMeasured, from_plain, to_plain
+from arcops.results import NotMeasured, Usage, from_plain, to_plain
 from arcops.stats.wording import counted, listed
 from arcops.studies.actions import too_deep
 from arcops.studies.requests import Request
@@ -124,6 +124,11 @@ class Sampler:
         """How many of these samples the journal lacks."""
         keyed = [(each, self._keys(each)) for each in wanted]
         return sum(self._kept(each, keys, number) is None for each, keys in keyed for number in each.numbers)
+
+    @property
+    def usage(self) -> Usage:
+        """Replies that were left out count, and those that the journal already held do not."""
+        return self._sender.usage
 
     def settings(self, request: Request) -> Json:
         return self._sender.settings(request, self._extra)

@@ -17,7 +17,7 @@ from arcops.conditions import Conditions
 from arcops.entropy.answerers import Budget
 from arcops.errors import ArcopsError
 from arcops.kernel.agent import Model
-from arcops.results import NotMeasured, Result
+from arcops.results import NotMeasured, Result, Usage, check_price, priced
 from arcops.stats.agreement import pair_agreement
 from arcops.stats.estimate import Estimate
 from arcops.stats.intervals import wilson, zero_bound
@@ -119,6 +119,8 @@ class ScanResult(Result):
     notes: tuple[str, ...]
     verdict: str
     not_measured: tuple[NotMeasured, ...] = ()
+    tokens: int | None = None
+    usage: Usage | None = None
 
 
 def scan(
@@ -138,15 +140,18 @@ def scan(
     max_calls: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    price: tuple[float, float] | None = None,
 ) -> ScanResult:
     """Send each step's recorded request `samples` times, and compare the actions with the recorded one.
 
     `trajectory` is a tape, a JSON file, a list of messages or a tau-bench row. `where` picks one of several rows, and
     `system` and `tools` supply what it lacks. `steps` names the only steps to scan. Up to `extra_calls` more samples
     are shared among the doubtful steps. `band` is the margin, in nats, up to which a step is narrow. `decision` is a
-    regular expression whose last match in a text is its action; with `ignore_text`, other replies in words are alike.
+    regular expression whose matches in a text are its action; with `ignore_text`, other replies in words are alike.
     Samples are added to the file `out` as they arrive, and the same call takes only those that it lacks.
+    `price` is that of a million tokens read and written, and adds the money to the result's `usage`.
     """
+    check_price(price)
     check_count("samples", samples, 1)
     check_count("extra_calls", extra_calls, 0)
     if band is not None and not 0 <= band < math.inf:
@@ -184,6 +189,8 @@ def scan(
         decision=decision,
         ignore_text=ignore_text,
         calls=budget.calls,
+        tokens=sampler.usage.tokens,
+        usage=sampler.usage,
         complete=not any(step.missing for step in scanned),
         steps=scanned,
         conditions=sampler.conditions(),
@@ -192,7 +199,7 @@ def scan(
         not_measured=(*read.not_measured, *left_out, *_unfinished(scanned)),
     )
     notes = (*read.notes, *translations, *sampler.notes(), *_notes(result, read, temperatures))
-    return replace(result, notes=notes, verdict=" ".join(_verdict(result)))
+    return priced(replace(result, notes=notes, verdict=" ".join(_verdict(result))), price)
 
 
 def _unfinished(steps: Sequence[ScannedStep]) -> Iterator[NotMeasured]:

@@ -20,9 +20,10 @@ from arcops.models.addresses import ADDRESSES
 from arcops.models.anthropic import to_anthropic
 from arcops.models.client import PROMPT_KEYS, Client, payload_as, send_as
 from arcops.models.faults import ModelError
-from arcops.results import NotMeasured
+from arcops.results import NotMeasured, Usage
 from arcops.stats.wording import joined
 from arcops.studies.requests import Request, lost_in_translation
+from arcops.wire.formats import read_reply
 from arcops.wire.shapes import Json, mapping
 
 BAD_REQUEST = (400, 413, 422)  # About one request, such as a prompt that is too long, and not about the endpoint.
@@ -56,6 +57,7 @@ class Sender:
         self._not_before = 0.0
         self._over_budget = False
         self.stopped: str | None = None
+        self.usage = Usage()
 
     def stop(self, reason: str) -> None:
         self.stopped = self.stopped or reason
@@ -150,6 +152,7 @@ class Sender:
         if not self._budget.spend():
             self._over_budget = True
             raise NotSent
+        self._charge(Usage(calls=1))
         started = system.monotonic()
         try:
             reply = exchange()
@@ -157,7 +160,13 @@ class Sender:
             if error.retry_after_s and _may_pass(error):
                 self._hold_back(error.retry_after_s)
             raise
-        return Answer(reply, format, system.monotonic() - started)
+        seconds, read = system.monotonic() - started, read_reply(reply)
+        self._charge(Usage(0, read.prompt_tokens, read.completion_tokens))
+        return Answer(reply, format, seconds)
+
+    def _charge(self, usage: Usage) -> None:
+        with self._lock:
+            self.usage += usage
 
     def _hold_back(self, seconds: float) -> None:
         if seconds > _RETRY_AFTER_S_MAX:

@@ -7,7 +7,7 @@ import pytest
 from arcops.ladder.result import Leak
 from arcops.report import render_markdown, render_text
 from arcops.report.kinds import KINDS
-from arcops.results import NotMeasured
+from arcops.results import NotMeasured, Usage
 from arcops.stats.estimate import Estimate
 from tests.report.support import headline, of_class, page, stored, text, tree, with_markup
 
@@ -107,8 +107,8 @@ def test_the_leak_check_passes_only_if_the_result_says_so(check):
 
 
 def test_calls_and_tokens_are_shown_when_known(said):
-    report = said(ladder(calls=1234, tokens=56789))
-    assert "1,234" in report and "56,789" in report
+    assert "1,234 model calls and 56,789 tokens." in said(ladder(usage=Usage(1234, 56000, 789)))
+    assert "1,234 model calls, whose replies gave no token counts." in said(ladder(usage=Usage(1234)))
     assert "tokens" not in said(ladder()).lower()
 
 
