@@ -24,6 +24,7 @@ from arcops.tape.reader import read_tape
 from arcops.traces.trace import Trace, trace_of
 from arcops.wire.recorded import is_model_call, model_reply
 
+PROMISE_MIN = 0.3
 _TRIAGE_TRIES = 3
 _STANDS_OUT = 10.0
 _FRESH_MIN, _FRESH_GIVE_UP = 5.0, 0.1
@@ -34,8 +35,10 @@ _MIXED = 0.25  # A site that leaves this share of the decisions unexplained may 
 _ALPHA = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
+    """`tape` is empty if the run was lost."""
+
     input: int
     repeat: int
     hash_seed: int
@@ -114,6 +117,17 @@ class Case:
             return math.inf
         best = max(self.screen.values(), key=lambda each: each.strength)
         return 2 * best.strength / (1 + best.samples / 8)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it was tried and came to nothing."""
+        return bool(self.samples) and not self.found and (not self.is_open or self.promise < PROMISE_MIN)
+
+    @property
+    def odd_run(self) -> Run:
+        """The one whose decision came back less often."""
+        again = Counter(sample.decision for sample in self.samples)
+        return self.a if again[self.decisions[0]] < again[self.decisions[1]] else self.b
 
     def triage(self, sample: Sampler, cleared: Container[str], number: int) -> None:
         sites = frozenset(site for site in self.differing if site not in cleared)

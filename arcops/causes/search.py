@@ -8,7 +8,6 @@ worth, and any that still part are new cases. Every job's report is logged, so t
 import contextlib
 import functools
 import itertools
-import os
 import statistics
 import sys
 from collections import Counter
@@ -17,10 +16,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from arcops.causes.case import Case, Finding, Run, Sample
+from arcops.causes.case import PROMISE_MIN, Case, Finding, Run, Sample
 from arcops.causes.reach import Follower, sites_on
 from arcops.causes.redrawing import Effect, Redrawn
-from arcops.causes.runs import OneStep, WholeRun, decision_at
+from arcops.causes.runs import OneStep, WholeRun
 from arcops.debug.mixture import HASH_SEED
 from arcops.errors import ReplayMismatch
 from arcops.files import Log
@@ -40,8 +39,8 @@ from arcops.wire.shapes import Json
 _PILOT_SHARE = 1 / 3
 _RESERVE_SHARE = 0.3  # For the runs that measure the gain, once there is a cause.
 _ROUNDS_MAX = 16
-_PROMISE_MIN = 0.3
-_CASES_AN_INPUT = 3
+_SEEDS_STAGGERED = 8
+_CASES_AN_INPUT = 4
 _CASES_MAX = 60
 _SAMPLES_AT_ONCE = 2
 _FAILURES_MAX = 6
@@ -82,7 +81,6 @@ class Search:
         self._log = Log(work / "reports.jsonl", "Start again with --fresh.")
         self._logged = {line["job"]: line["report"] for line in self._log}
         self._confirmations = itertools.count(1)
-        self._case_pairs: set[tuple[str, int, frozenset[str]]] = set()
         self._calls_of_runs: list[int] = []
         self._counted: set[str] = set()
         self._failures, self._outage, self._is_spent = 0, "", False
@@ -103,6 +101,7 @@ class Search:
             self._follow_sites()
             while self._work_on_a_case() or self._run_more():
                 pass
+        self._open_cases()
 
     @property
     def _left(self) -> int:
@@ -148,11 +147,10 @@ class Search:
                 continue
             position, repeat = job.tag
             trace = Trace.from_json(report["trace"]) if "trace" in report else Trace(error=report["lost"])
-            stage.runs.setdefault(position, []).append(
-                Run(position, repeat, cast(int, job.hash_seed), job.order["tape"], trace, report.get("correct"))
-            )
+            tape = job.order["tape"] if "trace" in report else ""
+            run = Run(position, repeat, cast(int, job.hash_seed), tape, trace, report.get("correct"))
+            stage.runs.setdefault(position, []).append(run)
             self._calls_of_runs.append(report.get("calls", 0))
-        self._open_cases(stage)
         self._check_going()
         return bool(jobs)
 
@@ -170,9 +168,20 @@ class Search:
             "reuse": str(self._work / f"reuse-{name}") if reuses else None,
             "tape": str(self._work / "tapes" / f"{name}-run{repeat}.tape"),
         } | ({"expected": value["expected"]} if has_expected(value) else {})
-        # Fresh hash seeds, so that a gain is not measured on the orders that suggested it.
-        seed = hash_seed_of(brief.seed, 0 if HASH_SEED in closed else self.stages.index(stage) * _ROUNDS_MAX + repeat)
+        # Each stage has fresh hash seeds, so that a gain is not measured on the orders that suggested it. While a set
+        # may matter they are staggered, or one unlucky pair of seeds would hide it on every input.
+        stagger = position % _SEEDS_STAGGERED if self.sets_may_matter(stage) else 0
+        number = self.stages.index(stage) * (_ROUNDS_MAX + _SEEDS_STAGGERED) + repeat + stagger
+        seed = hash_seed_of(brief.seed, 0 if HASH_SEED in closed else number)
         return Job(WholeRun, self._order(order), (task_of(value),), seed, name if reuses else None, (position, repeat))
+
+    def sets_may_matter(self, stage: Stage) -> bool:
+        sets = {site for site, draw in self.sites.items() if draw.source == "order" and site not in self.cleared}
+        return not stage.closed or bool(sets - {finding.site for finding in stage.closed})
+
+    @property
+    def cleared(self) -> set[str]:
+        return {site for site, effect in self.reach.items() if effect.reaches == "nothing"}
 
     def _order(self, own: Json) -> Json:
         brief = self._brief
@@ -255,26 +264,25 @@ class Search:
             remedy = "Either entropy goes round the door, which `arcops lint` finds, or state outlives a run, which `arcops ladder` finds."
             self.gaps.append(NotMeasured("leak_check", "a cause outside the door", cause, remedy))
 
-    def _open_cases(self, stage: Stage) -> None:
-        for position, runs in stage.runs.items():
-            name = f"{self.stages.index(stage)} {position}"
-            usable = [
-                run
-                for run in runs
-                if os.path.exists(run.tape) and not isinstance(run.trace.result("decisions"), Unknown)
-            ]
+    def _open_cases(self) -> None:
+        """One case at a time for each flip. If it comes to nothing, the flip is tried again without its odd run."""
+        for runs in self.stages[-1].runs.values():
+            usable = [run for run in runs if run.tape and not isinstance(run.trace.result("decisions"), Unknown)]
+            own = [case for case in self.cases if case.a in usable]
             for a, b in itertools.combinations(usable, 2):
-                step = parting(a.trace, b.trace)
-                flip = name, step, frozenset(decision_at(run.trace, step) for run in (a, b))
-                has_room = (
-                    sum(each[0] == name for each in self._case_pairs) < _CASES_AN_INPUT and len(self.cases) < _CASES_MAX
+                if len(own) >= _CASES_AN_INPUT or len(self.cases) >= _CASES_MAX:
+                    break
+                new = Case(
+                    a, b, parting(a.trace, b.trace), f"{self._brief.seed} {len(self.cases)}", self._brief.decision
                 )
-                if len(flip[2]) > 1 and flip not in self._case_pairs and has_room:
-                    self._case_pairs.add(flip)
-                    self.cases.append(Case(a, b, step, f"{self._brief.seed} {len(self.cases)}", self._brief.decision))
+                alike = [case for case in own if (case.step, set(case.decisions)) == (new.step, set(new.decisions))]
+                if len(set(new.decisions)) > 1 and all(case.is_spent and case.odd_run not in (a, b) for case in alike):
+                    own.append(new)
+                    self.cases.append(new)
 
     def _work_on_a_case(self) -> bool:
         """Whether any was worth it. Flips of one kind on several inputs come first, and one of them stands for all."""
+        self._open_cases()
         unclosed = self.findings[len(self.stages[-1].closed) :]
         reserve = (
             min(2 * len(self.stages[0].runs) * self._run_cost, _RESERVE_SHARE * self._brief.max_calls)
@@ -291,13 +299,12 @@ class Search:
         case = max((case for case in self.cases if case.is_open), key=promise, default=None)
         if (
             case is None
-            or promise(case) < _PROMISE_MIN
+            or promise(case) < PROMISE_MIN
             or (self._run_cost and self._left <= (reserve if promise(case) < 4 else 0))
         ):
             return False
         if not case.samples:
-            cleared = {site for site, effect in self.reach.items() if effect.reaches == "nothing"}
-            case.triage(self._sample, cleared, 1 + max(each.number for each in self.cases))
+            case.triage(self._sample, self.cleared, 1 + max(each.number for each in self.cases))
             if case.is_unexplained:
                 self.note_unexplained(case.a.input)
             return True

@@ -146,7 +146,7 @@ def _result(brief: Brief, search: Search, folder: Folder, command: str) -> WhyRe
             folder.publish(Path(run.tape), Path(run.tape).stem)
     gaps = [*search.gaps, *unseen_in([run.trace for run in runs], brief.decision), *_too_few_runs(brief, search)]
     judged = list(_judged(search, {cause.site for cause in causes}))
-    taped = next((read_tape(run.tape, partial=True) for run in runs if os.path.exists(run.tape)), None)
+    taped = next((read_tape(run.tape, partial=True) for run in runs if run.tape), None)
     known = conditions_of(taped) if taped else Conditions()
     result = WhyResult(
         target=brief.target.spec,
