@@ -31,8 +31,8 @@ _FRESH_MIN, _FRESH_GIVE_UP = 5.0, 0.1
 _SCREEN_MAX, _CONFIRM_MAX = 80, 120
 _MIXED = 0.25  # A site that leaves this share of the decisions unexplained may have a partner.
 # Each of two ways to name a site errs with at most this chance over a whole search: by its fresh samples alone, or by
-# those and its screen together. The kth of any series of tests gets the share 1/(k(k+1)) of it.
-_ALPHA = 0.01
+# those and its screen together.
+_ALPHA = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,7 @@ class Case:
         self.found: list[Finding] = []
         self.is_open, self.is_unexplained = True, False
         self.number = 0  # Among the cases that were screened, from 1.
+        self._screen_number, self._sites_screened = 1, 0
         self._coin = system.seeded_rng(seed)
         self._held: frozenset[str] = frozenset()  # At B's value in every sample.
         self._confirming: tuple[str, float, frozenset[str], Evidence] | None = None
@@ -115,7 +116,7 @@ class Case:
         """How much the next samples here are worth, once it has been through triage."""
         if self._confirming is not None:
             return math.inf
-        best = max(self.screen.values(), key=lambda each: each.strength)
+        best = max(self.screen.values(), key=lambda each: each.strength, default=Evidence())
         return 2 * best.strength / (1 + best.samples / 8)
 
     @property
@@ -145,7 +146,7 @@ class Case:
             bool(sites) and not self.is_unexplained and set(self.decisions) <= {each.decision for each in self.samples}
         )
         self.screen = {site: Evidence() for site in sorted(sites)} if self.is_open else {}
-        self.number = number if self.is_open else 0
+        self.number, self._sites_screened = number if self.is_open else 0, len(sites)
 
     def _asks_as(self, sample: Sample, side: int) -> bool:
         if not (self._recorded[side] and sample.exchanges):
@@ -174,11 +175,8 @@ class Case:
         if best.strength >= _STANDS_OUT and site in known:
             self._go_on_without(site, best)
         elif best.strength >= _STANDS_OUT:
-            attempt, share = (
-                next(confirmations),
-                1 / (self.number * (self.number + 1) * len(self.screen) * (1 + len(self.screened))),
-            )
-            needed = max(_FRESH_MIN, 1 / _ALPHA / max(1 / (attempt * (attempt + 1)), best.strength * share))
+            share = _share(self.number) * _share(self._screen_number) / self._sites_screened
+            needed = max(_FRESH_MIN, 1 / _ALPHA / max(_share(next(confirmations)), best.strength * share))
             self._confirming = site, needed, self._held | self._helpers(site), Evidence()
         else:
             self.is_open = len(self.samples) < _SCREEN_MAX * (1 + len(self.found))
@@ -210,6 +208,7 @@ class Case:
         with_a, with_b = evidence.rate(False).estimate, evidence.rate(True).estimate
         self._held |= {site} if 1 - with_b > with_a else set()
         self.screened += self.screen.items()
+        self._screen_number += 1
         self.screen = {other: Evidence() for other in self.screen if other != site}
         self.is_open = bool(self.screen) and max(with_a, 1 - with_b) >= _MIXED
 
@@ -227,6 +226,11 @@ class Case:
         return sum(
             told.total() - max(told.values()) for request, told in answers.items() if len(decisions[request]) > 1
         )
+
+
+def _share(number: int) -> float:
+    """The shares of any series of tests add up to less than 1."""
+    return 1 / (number * (number + 1))
 
 
 def _content(draw: Draw) -> Any:

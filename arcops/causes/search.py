@@ -39,7 +39,7 @@ from arcops.wire.shapes import Json
 _PILOT_SHARE = 1 / 3
 _RESERVE_SHARE = 0.3  # For the runs that measure the gain, once there is a cause.
 _ROUNDS_MAX = 16
-_SEEDS_STAGGERED = 8
+SEEDS_A_ROUND = 4
 _CASES_AN_INPUT = 4
 _CASES_MAX = 60
 _SAMPLES_AT_ONCE = 2
@@ -168,16 +168,19 @@ class Search:
             "reuse": str(self._work / f"reuse-{name}") if reuses else None,
             "tape": str(self._work / "tapes" / f"{name}-run{repeat}.tape"),
         } | ({"expected": value["expected"]} if has_expected(value) else {})
-        # Each stage has fresh hash seeds, so that a gain is not measured on the orders that suggested it. While a set
-        # may matter they are staggered, or one unlucky pair of seeds would hide it on every input.
-        stagger = position % _SEEDS_STAGGERED if self.sets_may_matter(stage) else 0
-        number = self.stages.index(stage) * (_ROUNDS_MAX + _SEEDS_STAGGERED) + repeat + stagger
+        # Each stage has fresh hash seeds, so that a gain is not measured on the orders that suggested it.
+        first = self.stages.index(stage) * (_ROUNDS_MAX + SEEDS_A_ROUND)
+        number = first + repeat + position % self.seeds_a_round(stage)
         seed = hash_seed_of(brief.seed, 0 if HASH_SEED in closed else number)
         return Job(WholeRun, self._order(order), (task_of(value),), seed, name if reuses else None, (position, repeat))
 
-    def sets_may_matter(self, stage: Stage) -> bool:
+    def seeds_a_round(self, stage: Stage) -> int:
+        """With only one, an unlucky pair of seeds would hide a set's order on every input.
+
+        Each costs a process, so inputs go through one series of seeds, a few places apart.
+        """
         sets = {site for site, draw in self.sites.items() if draw.source == "order" and site not in self.cleared}
-        return not stage.closed or bool(sets - {finding.site for finding in stage.closed})
+        return SEEDS_A_ROUND if not stage.closed or sets - {finding.site for finding in stage.closed} else 1
 
     @property
     def cleared(self) -> set[str]:
@@ -232,7 +235,7 @@ class Search:
 
     def _follow_sites(self) -> None:
         """Each site is followed on the first tape that has it. Those that go nowhere are tried on every input's too."""
-        for runs in self.stages[0].runs.values():
+        for runs in sorted(self.stages[0].runs.values(), key=lambda runs: runs[0].hash_seed):
             if (run := next((run for run in runs if run.trace.error is None), None)) is None:
                 continue
             tape = read_tape(run.tape)

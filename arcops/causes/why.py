@@ -14,7 +14,7 @@ from arcops.causes.case import Case, Finding
 from arcops.causes.evidence import Evidence
 from arcops.causes.fixes import fix_for
 from arcops.causes.results import Cause, Judged, WhyResult
-from arcops.causes.search import Brief, Search, Stage
+from arcops.causes.search import SEEDS_A_ROUND, Brief, Search, Stage
 from arcops.conditions import Conditions, current_conditions
 from arcops.debug.mixture import HASH_SEED
 from arcops.debug.readable import conditions_of, listed, value_of
@@ -113,7 +113,7 @@ def carry_out(
     )
     with (
         folder_for("why", identity, out, fresh=fresh, overwrite=overwrite) as folder,
-        Runner(brief.target, jobs=jobs, timeout_s=timeout_s) as runner,
+        Runner(brief.target, jobs=jobs, timeout_s=timeout_s, warm=SEEDS_A_ROUND + jobs + 1) as runner,
     ):
         try:
             with Progress("model calls, at most", brief.max_calls) as progress:
@@ -177,14 +177,14 @@ def _agreement(search: Search, stage: Stage, inputs: Container[int] | None = Non
     over = OverInputs()
     for position, runs in stage.runs.items():
         if inputs is None or position in inputs:
-            over.add(agreement_of({run.repeat: run.trace.result("decisions") for run in runs}))
+            over.add(agreement_of({run.repeat + position % search.seeds_a_round(stage): run.trace.result("decisions") for run in runs}))
     closed = {finding.site for finding in stage.closed}
     sets_matter = any(
         search.sites[each.site].source == "order"
         for each in search.findings
         if each.site in search.sites.keys() - closed
     )
-    return over.on_these_inputs(shares_hash_seeds=sets_matter)
+    return over.on_these_inputs(shares_hash_seeds=sets_matter, seeds_a_repeat=search.seeds_a_round(stage))
 
 
 def _accuracy(stage: Stage) -> Estimate | None:
@@ -320,5 +320,7 @@ def _verdict(result: WhyResult, search: Search) -> Iterator[str]:
     yield f"Two runs of one input decide alike {percent(result.agreement)} of the time."
     if result.agreement_after is not None:
         yield f"After the change, expect {percent(result.agreement_after)}."
+        if not any(cause.gain.low > 0 for cause in result.causes if not cause.is_the_model):
+            yield f"The {counted(result.runs, 'whole run')} that fitted the budget are too few to tell those two figures apart."
     elif any(not cause.is_the_model for cause in result.causes):
         yield "What the change gains was not measured, because the budget ran out. Raise --max-calls."

@@ -81,7 +81,10 @@ def split_evenly(items: Sequence[_T], parts: int) -> list[Sequence[_T]]:
 
 
 class Runner:
-    """Use it in a `with`, which ends its workers. `environment` is added to that of each process."""
+    """Use it in a `with`, which ends its workers. `environment` is added to that of each process.
+
+    `warm` is how many hash seeds will be in use at a time.
+    """
 
     def __init__(
         self,
@@ -90,8 +93,10 @@ class Runner:
         jobs: int = 1,
         timeout_s: float | None = None,
         environment: Mapping[str, str] | None = None,
+        warm: int = 0,
     ) -> None:
         self._agent, self._jobs, self._timeout_s, self._environment = agent, jobs, timeout_s, dict(environment or {})
+        self._idle_max = max(warm, jobs + 1)
         self._idle: list[tuple[str, Worker]] = []
         self._busy: list[Worker] = []
         self._claimed: set[Hashable] = set()
@@ -204,7 +209,7 @@ class Runner:
                 self._busy.remove(worker)
                 spare = [worker] if hash_seed is None or self._aborted else []
                 self._idle += [] if spare else [(str(hash_seed), worker)]
-                spare += [self._idle.pop(0)[1]] if len(self._idle) > self._jobs + 1 else []
+                spare += [self._idle.pop(0)[1]] if len(self._idle) > self._idle_max else []
             for each in spare:
                 each.__exit__()
 

@@ -77,17 +77,18 @@ class OverInputs:
                 self._shifts[repeat] = self._shifts.get(repeat, 0.0) + shift
                 self._own_squares += shift * shift
 
-    def on_these_inputs(self, *, shares_hash_seeds: bool = False) -> Estimate:
+    def on_these_inputs(self, *, shares_hash_seeds: bool = False, seeds_a_repeat: int = 1) -> Estimate:
         """Say if set order may move the figure: a few hash seeds are little evidence, however many inputs met them."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
         count, repeats, mean = len(self.values), len(self._shifts), statistics.fmean(self.values)
         # All the pairs among an input's runs tell at least as much as its disjoint pairs would (Hoeffding).
         pairs = count**2 / math.fsum(1 / (runs // 2) for runs in self._runs)
+        seeds = max(self._runs) + min(count, seeds_a_repeat) - 1
         # The share of pairs that may hold a hash seed unlike any that was met.
-        unseen = zero_bound(max(self._runs) // 2) if shares_hash_seeds else 0.0
+        unseen = zero_bound(seeds // 2) if shares_hash_seeds else 0.0
         if shares_hash_seeds:
-            pairs = min(pairs, max(self._runs) ** 2 / 6)
+            pairs = min(pairs, seeds**2 / 6)
         spread = (
             self._jackknife(self._joint_squares()) * (t_quantile(0.975, repeats - 1) / Z_95) ** 2
             if repeats > 1
@@ -106,7 +107,7 @@ class OverInputs:
         below, above = unseen * (1 + mean) * (mean <= 0), unseen * (1 - mean) * (mean >= 0)
         return Estimate(mean, max(-1.0, mean - max(half, below)), min(1.0, mean + max(half, above)), count)
 
-    def estimate(self, *, shares_hash_seeds: bool = False) -> Estimate:
+    def estimate(self, *, shares_hash_seeds: bool = False, seeds_a_repeat: int = 1) -> Estimate:
         """For other inputs like these. With no input to go on, the interval is the whole range and `n` is 0."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
@@ -124,7 +125,7 @@ class OverInputs:
             low, high = min(low, mean * (1 - unseen)), max(high, mean + unseen * (1 - mean))
         return replace(figure, low=low, high=high)
 
-    def p(self, *, shares_hash_seeds: bool = False) -> float:
+    def p(self, *, shares_hash_seeds: bool = False, seeds_a_repeat: int = 1) -> float:
         """The chance of a gain this far from zero if there were none, from two tests that share the error rate.
 
         One asks whether inputs lean one way, which five inputs can never show. The other asks whether these inputs'
