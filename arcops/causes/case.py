@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from arcops.causes.evidence import Evidence
-from arcops.causes.runs import asked_and_told, calls_for_step, decision_at
+from arcops.causes.runs import asked_and_told, calls_for_step, decision_at, site_of, suspect_of
 from arcops.debug.mixture import HASH_SEED
 from arcops.debug.pairing import Renaming
 from arcops.debug.readable import value_of
@@ -56,9 +56,23 @@ class Sample(NamedTuple):
 
 
 class Finding(NamedTuple):
-    site: str
+    suspect: str
     case: "Case"
     evidence: Evidence
+
+    @property
+    def site(self) -> str:
+        return site_of(self.suspect)
+
+    @property
+    def draws(self) -> tuple[Draw, Draw] | tuple[None, None]:
+        """In the two runs. A hash seed has none."""
+        return self.case.differing.get(self.suspect, (None, None))
+
+    @property
+    def is_an_answer(self) -> bool:
+        """Whether what decides is the wording of an earlier reply, which is the model's own variation too."""
+        return self.draws[0] is not None and is_model_call(self.draws[0])
 
 
 Sampler = Callable[["Case", Sequence[frozenset[str]]], list[Sample]]
@@ -90,7 +104,7 @@ class Case:
 
     @functools.cached_property
     def differing(self) -> dict[str, tuple[Draw, Draw]]:
-        """For each site, the first draw before the step at which the runs had different values."""
+        """For each suspect, the first draw before the step at which the runs had different values."""
         in_b, deciding = {draw.key: draw for draw in self.tapes[1].draws}, set(self.calls[0])
         steps = trace_of(self.tapes[0], self._decision).steps
         last = steps[self.step].draw if self.step < len(steps) else None
@@ -98,7 +112,7 @@ class Case:
         for draw in itertools.takewhile(lambda draw: draw is not last, self.tapes[0].draws):
             other = in_b.get(draw.key)
             if other and draw.source != DECISION and draw not in deciding and _content(draw) != _content(other):
-                found.setdefault(draw.site, (draw, other))
+                found.setdefault(suspect_of(draw), (draw, other))
         return found
 
     @functools.cached_property

@@ -74,6 +74,7 @@ class Cause:
     diff: str | None = None
     acts_with: tuple[str, ...] = ()
     closed_with: tuple[str, ...] = ()
+    request: str | None = None  # For a reply over HTTP, its method and path.
 
     @property
     def is_the_model(self) -> bool:

@@ -1,6 +1,8 @@
 """Why's two experiments: a whole live run, and one step of a run on a mixture of two tapes' draws."""
 
+import json
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from arcops.debug.mixture import Halt
 from arcops.debug.pairing import Renaming
@@ -22,12 +24,29 @@ from arcops.wire.shapes import Json
 
 ENDED, FAILED = "(no further step)", "(the run failed)"
 _PATIENCE_S = 0.5
+_IN_SITE = "\0"
 
 
 def decision_at(trace: Trace, step: int) -> str:
     if step < len(trace.decided):
         return seen(trace.decided[step].key)
     return ENDED if trace.error is None else FAILED
+
+
+def suspect_of(draw: Draw | Question) -> str:
+    """What is tested as one: a site or, since all HTTP calls to a host share a site, one path there."""
+    if not (draw.source == "reply" and draw.notes.http):
+        return draw.site
+    request = json.loads(draw.request_text)
+    return f"{draw.site}{_IN_SITE}{request['method']} {urlsplit(request['url']).path}"
+
+
+def site_of(suspect: str) -> str:
+    return suspect.partition(_IN_SITE)[0]
+
+
+def request_in(suspect: str) -> str | None:
+    return suspect.partition(_IN_SITE)[2] or None
 
 
 class _Paid(Experiment):
@@ -85,7 +104,7 @@ def asked_and_told(calls: list[Draw], renaming: Renaming) -> list[tuple[str, str
 
 
 class OneStep(_Paid):
-    """A's run up to one step, with B's values at the sites in `from_b`. It stops as soon as that step is decided.
+    """A's run up to one step, with B's values for the suspects in `from_b`. It stops as soon as that step is decided.
 
     Earlier model calls get their recorded answers whatever they now ask, since the question is what this step does
     after those decisions. No write is made again.
@@ -148,7 +167,7 @@ class _Swap(RecordedAnswerer):
             return None
         if is_sleep(question) and not self.live:
             return question.answered(Outcome())
-        sides = (1, 0) if question.site in self._from_b else (0, 1)
+        sides = (1, 0) if suspect_of(question) in self._from_b else (0, 1)
         by_position = [
             draw for side in sides if (draw := self._by_key[side].get(question.key)) and draw.source == question.source
         ]

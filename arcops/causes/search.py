@@ -33,7 +33,6 @@ from arcops.tape.reader import read_tape
 from arcops.traces.equality import Unknown, digest
 from arcops.traces.flips import parting
 from arcops.traces.trace import Trace
-from arcops.wire.recorded import is_model_call
 from arcops.wire.shapes import Json
 
 _PILOT_SHARE = 1 / 3
@@ -312,11 +311,11 @@ class Search:
                 self.note_unexplained(case.a.input)
             return True
         known = len(case.found)
-        case.advance(self._sample, _SAMPLES_AT_ONCE, self._confirmations, {each.site for each in self.findings})
+        case.advance(self._sample, _SAMPLES_AT_ONCE, self._confirmations, {each.suspect for each in self.findings})
         for finding in case.found[known:]:
             self.findings.append(finding)
-            if (drawn := case.differing.get(finding.site)) and not is_model_call(drawn[0]):
-                self.sites.setdefault(finding.site, drawn[0])
+            if finding.draws[0] is not None and not finding.is_an_answer:
+                self.sites.setdefault(finding.site, finding.draws[0])
         for other in self.cases if case.found[known:] else ():
             other.is_open &= other is case or other.signature != case.signature
         return True

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import os
 import shlex
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from arcops.causes.evidence import Evidence
 from arcops.causes.fixes import fix_for
 from arcops.causes.results import Cause, Judged, WhyResult
 from arcops.causes.search import SEEDS_A_ROUND, Brief, Search, Stage
+from arcops.causes.runs import request_in, site_of
 from arcops.conditions import Conditions, current_conditions
 from arcops.debug.mixture import HASH_SEED
 from arcops.debug.readable import conditions_of, listed, value_of
@@ -34,7 +34,7 @@ from arcops.tape.redaction import redact, register_environment
 from arcops.traces.agreement import OverInputs, agreement_of
 from arcops.traces.equality import digest
 from arcops.traces.trace import decision_pattern, unseen_in
-from arcops.wire.recorded import is_model_call, model_prompt
+from arcops.wire.recorded import model_prompt
 
 MAX_CALLS_DEFAULT = 300
 TIMEOUT_S_DEFAULT = 600.0
@@ -134,18 +134,15 @@ def _result(brief: Brief, search: Search, folder: Folder, command: str) -> WhyRe
     runs = [run for stage in search.stages for each in stage.runs.values() for run in each]
     measured = [stage for stage in search.stages[1:] if _agreement(search, stage).n]
     last = measured[-1] if measured else first
-    causes = [_cause(brief, search, finding) for finding in search.findings if not _is_an_answer(finding)]
-    if (
-        own := _the_model(
-            brief, search, _agreement(search, last), is_all_closed=len(last.closed) == len(search.findings)
-        )
-    ) is not None:
-        causes.append(own)
+    causes = [_cause(brief, search, finding) for finding in search.findings if not finding.is_an_answer]
+    left = _agreement(search, last) if len(last.closed) == len(search.findings) else None
+    causes += _the_model(brief, search, left)
     for case in {finding.case: None for finding in search.findings}:
         for run in (case.a, case.b):
             folder.publish(Path(run.tape), Path(run.tape).stem)
     gaps = [*search.gaps, *unseen_in([run.trace for run in runs], brief.decision), *_too_few_runs(brief, search)]
-    judged = list(_judged(search, {cause.site for cause in causes}))
+    after = _agreement(search, last) if measured else None
+    judged = list(_judged(search, {cause.site for cause in causes}, after))
     taped = next((read_tape(run.tape, partial=True) for run in runs if run.tape), None)
     known = conditions_of(taped) if taped else Conditions()
     result = WhyResult(
@@ -156,7 +153,7 @@ def _result(brief: Brief, search: Search, folder: Folder, command: str) -> WhyRe
         cleared=tuple(each for is_cleared, each in judged if is_cleared),
         undecided=tuple(each for is_cleared, each in judged if not is_cleared),
         agreement=_agreement(search, first),
-        agreement_after=_agreement(search, last) if measured else None,
+        agreement_after=after,
         accuracy=_accuracy(first),
         accuracy_after=_accuracy(last) if measured else None,
         runs=len(runs),
@@ -192,15 +189,9 @@ def _accuracy(stage: Stage) -> Estimate | None:
     return wilson(sum(verdicts), len(verdicts)) if verdicts else None
 
 
-def _is_an_answer(finding: Finding) -> bool:
-    """Whether what decides is the wording of an earlier reply, which is the model's own variation too."""
-    drawn = finding.case.differing.get(finding.site)
-    return drawn is not None and is_model_call(drawn[0])
-
-
 def _cause(brief: Brief, search: Search, finding: Finding) -> Cause:
     site, case = finding.site, finding.case
-    a, b = case.differing.get(site, (None, None))
+    a, b = finding.draws
     source, gain = a.source if a else "order", _UNMEASURED
     beside: Sequence[Finding] = ()
     for before, after in itertools.pairwise(search.stages):
@@ -215,64 +206,56 @@ def _cause(brief: Brief, search: Search, finding: Finding) -> Cause:
         diff=fix.diff,
         acts_with=tuple(other.site for other in case.found if other.site != site),
         closed_with=tuple(other.site for other in beside if other.site != site),
+        request=request_in(finding.suspect),
     )
 
 
-def _the_model(brief: Brief, search: Search, agreement: Estimate, *, is_all_closed: bool) -> Cause | None:
-    """It is named only where one and the same request was seen to get two answers that led to different decisions."""
-    by_wording = [finding.case for finding in search.findings if _is_an_answer(finding)]
+def _the_model(brief: Brief, search: Search, agreement: Estimate | None) -> list[Cause]:
+    """It is named only where one request was seen to get two answers that led to different decisions.
+
+    `agreement` is with every other cause closed.
+    """
+    by_wording = [finding.case for finding in search.findings if finding.is_an_answer]
     cases = [case for case in search.cases if case.calls[0] and (case.answers_two_ways() or case in by_wording)]
     if not cases:
-        return None
+        return []
     case = max(cases, key=Case.answers_two_ways)
-    call = case.calls[0][0]
+    call, gain = case.calls[0][0], _UNMEASURED
     source = "serving" if model_prompt(call).settings.get("temperature") == 0 else "sampling"
-    left = Estimate(1 - agreement.estimate, 1 - agreement.high, 1 - agreement.low, agreement.n)
+    if agreement is not None:
+        gain = Estimate(1 - agreement.estimate, 1 - agreement.high, 1 - agreement.low, agreement.n)
     fix = fix_for(call.site, source, call, brief.target)
-    return Cause(
-        call.site,
-        source,
-        call.at,
-        left if is_all_closed else _UNMEASURED,
-        fix.advice,
-        fix.code,
-        case.a.input,
-        case.step + 1,
-        case.decisions,
-    )
+    return [Cause(call.site, source, call.at, gain, fix.advice, fix.code, case.a.input, case.step + 1, case.decisions)]
 
 
-def _judged(search: Search, causes: Container[str]) -> Iterator[tuple[bool, Judged]]:
+def _judged(search: Search, causes: Container[str], after: Estimate | None) -> Iterator[tuple[bool, Judged]]:
     """Each other site, and whether it was cleared."""
-    screens = [each for case in search.cases for each in (*case.screened, *case.screen.items()) if each[1].samples]
     for site, draw in search.sites.items():
-        effect = search.reach.get(site)
-        reaches_nothing = effect is not None and effect.reaches == "nothing"
-        if site in causes or (draw.notes.call_id and reaches_nothing):
-            continue
-        pooled = Evidence(sum((evidence.counts for name, evidence in screens if name == site), Counter()))
-        bound = max(pooled.effect.high, -pooled.effect.low)
-        if reaches_nothing:
-            is_cleared, reason = (
-                True,
-                f"It reached no prompt, request or output when {counted(search.tapes_followed, 'run')} were replayed with it changed.",
-            )
-        elif pooled.samples:
-            is_cleared = bound <= _SMALL_EFFECT
-            reason = f"No effect showed in {counted(pooled.samples, 'sample')} of the steps that flip, where it could be up to {points(bound)}."
-        elif any(site in case.differing for case in search.cases) or not search.cases:
-            is_cleared, reason = (
-                False,
-                "It was not tested, since "
-                + (
-                    "no flip that it differed at came back, or the budget ran out."
-                    if search.cases
-                    else "no two runs parted."
-                ),
-            )
-        else:
-            is_cleared, reason = True, "It had the same value in both runs of each pair that parted."
-        yield is_cleared, Judged(site, draw.source, draw.at, reason)
+        if site not in causes and not (draw.notes.call_id and site in search.cleared):
+            is_cleared, reason = _judgement(search, site, after)
+            yield is_cleared, Judged(site, draw.source, draw.at, reason)
+
+
+def _judgement(search: Search, site: str, after: Estimate | None) -> tuple[bool, str]:
+    if site in search.cleared:
+        replayed = counted(search.tapes_followed, "recorded run")
+        return True, f"Changing it reached no prompt, request or output in replays of {replayed}."
+    if after is not None and after.estimate == 1 and after.low >= 1 - _SMALL_EFFECT:
+        return True, "It stayed open in the runs after the change, and no two of those parted."
+    pooled: dict[str, Evidence] = {}
+    for case in search.cases:
+        for suspect, evidence in (*case.screened, *case.screen.items()):
+            if site_of(suspect) == site and evidence.samples:
+                pooled.setdefault(suspect, Evidence()).counts.update(evidence.counts)
+    if pooled:
+        bound, count = max((max(each.effect.high, -each.effect.low), each.samples) for each in pooled.values())
+        seen = f"No effect was shown in {counted(count, 'sample')} of steps that flip"
+        return bound <= _SMALL_EFFECT, f"{seen}. It could be up to {points(bound)}."
+    if not search.cases:
+        return False, "It was not tested, since no two runs parted."
+    if any(site_of(suspect) == site for case in search.cases for suspect in case.differing):
+        return False, "It was not tested, since no flip that it differed at came back, or the budget ran out."
+    return False, "It was not tested, since it had one value in both runs of each pair that parted."
 
 
 def _too_few_runs(brief: Brief, search: Search) -> Iterator[NotMeasured]:
@@ -288,11 +271,17 @@ def _too_few_runs(brief: Brief, search: Search) -> Iterator[NotMeasured]:
 
 def _notes(brief: Brief, search: Search) -> Iterator[str]:
     if left_out := len(brief.inputs) - len(search.stages[0].runs):
-        yield f"The budget did not reach {left_out:,} of the {counted(len(brief.inputs), 'input')}, so nothing here speaks of those."
+        inputs = counted(len(brief.inputs), "input")
+        yield f"The budget did not reach {left_out:,} of the {inputs}, so nothing here speaks of those."
     if waiting := sum(case.is_open and not case.samples for case in search.cases):
         yield f"{counted(waiting, 'other flip')} went untested, as alike to one that was tested or for want of budget."
     if len(search.stages) > 1:
-        yield "The runs after the change had each cause frozen at one value, such as sorted order. Another value may do better or worse."
+        yield (
+            "The runs after the change had each cause frozen at one value, such as sorted order. Another value may do "
+            "better or worse."
+        )
+    if any(draw.source == "clock" and site not in search.cleared for site, draw in search.sites.items()):
+        yield "Clocks were tested at the times of these runs only. What another day would change was not measured."
 
 
 def _verdict(result: WhyResult, search: Search) -> Iterator[str]:
@@ -302,11 +291,8 @@ def _verdict(result: WhyResult, search: Search) -> Iterator[str]:
             also = " also" if cause is not result.causes[0] else ""
             yield f"The model{also} varies by itself: at {step} it answered one and the same request in two ways."
         else:
-            what = (
-                "the order of a set in a library"
-                if cause.site == HASH_SEED
-                else f"{_WHAT[cause.source]}, at {cause.at},"
-            )
+            what = f"the reply to {cause.request}" if cause.request else _WHAT[cause.source]
+            what = "the order of a set in a library" if cause.site == HASH_SEED else f"{what}, at {cause.at},"
             together = f" together with {listed(map(repr, cause.acts_with))}" if cause.acts_with else ""
             yield f"{what[0].upper()}{what[1:]} decides {step}{together}."
     if not result.agreement.n or any(gap.kind == "failed_runs" for gap in result.not_measured):
@@ -320,7 +306,7 @@ def _verdict(result: WhyResult, search: Search) -> Iterator[str]:
     yield f"Two runs of one input decide alike {percent(result.agreement)} of the time."
     if result.agreement_after is not None:
         yield f"After the change, expect {percent(result.agreement_after)}."
-        if not any(cause.gain.low > 0 for cause in result.causes if not cause.is_the_model):
-            yield f"The {counted(result.runs, 'whole run')} that fitted the budget are too few to tell those two figures apart."
+        if rate_difference(result.agreement_after, result.agreement).low <= 0:
+            yield "The runs that fitted the budget are too few to tell those two figures apart."
     elif any(not cause.is_the_model for cause in result.causes):
         yield "What the change gains was not measured, because the budget ran out. Raise --max-calls."

@@ -77,12 +77,9 @@ def describe_why(result: WhyResult) -> Blocks:
 
 def _cause(result: WhyResult, cause: Cause) -> Card:
     facts: list[tuple[str, Text]] = [("line", Code(cause.code))] if cause.code else []
-    facts.append(
-        (
-            "where",
-            f"step {cause.step} of input {cause.input}, {shorten(''.join(result.inputs[cause.input : cause.input + 1]))!r}",
-        )
-    )
+    facts += [("request", Code(cause.request))] if cause.request else []
+    task = shorten("".join(result.inputs[cause.input : cause.input + 1]))
+    facts.append(("where", f"step {cause.step} of input {cause.input}, {task!r}"))
     facts += [
         (name, brief_code(_decision(each), VALUE_WIDTH))
         for name, each in zip(("decides", "or"), cause.decisions, strict=True)
