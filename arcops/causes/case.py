@@ -227,7 +227,7 @@ class Case:
         self.is_open = bool(self.screen) and max(with_a, 1 - with_b) >= _MIXED
 
     def answers_two_ways(self) -> int:
-        """How many times the model answered one request in another way than its commonest, where decisions differed too."""
+        """How often a request got another answer than its commonest, among requests that led to two decisions."""
         answers: dict[str, Counter[str]] = {}
         decisions: dict[str, set[str | None]] = {}
         recorded = (

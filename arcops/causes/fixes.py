@@ -20,7 +20,7 @@ _ADVICE = {
     "order": "Give the items one order: keep them in a list, or sort them.",
     "id": "Keep the id out of the prompt and out of the agent's choices, or derive it from the input.",
     "arrival": "Take the results in the order in which the work was started, and not as it finishes.",
-    "reply": "This tool gave different replies. Leave out what varies in them, such as an order or a time, or cache them.",
+    "reply": "Leave out what varies in this tool's replies, such as an order or a time, or cache them.",
     "sampling": "Send temperature 0 if the model takes it, or say in the prompt which of the two decisions is right.",
     "serving": "The request already has temperature 0. Say in the prompt which of the two decisions is right.",
 }
@@ -60,7 +60,7 @@ def fix_for(site: str, source: str, draw: Draw | None, target: Target) -> Fix:
 
 
 def _can_be_sorted(draw: Draw) -> bool:
-    """Only if the tape shows the items themselves, as texts or as numbers. Other objects stand there as descriptions."""
+    """Only texts and numbers are known to be. Other objects stand on a tape as descriptions."""
     items = draw.request if draw.request is not None else plain(draw.outcome.value)
     kinds = {type(item) for item in items}
     return kinds <= {int, float} or (kinds == {str} and not any(item.startswith(("[", "{")) for item in items))

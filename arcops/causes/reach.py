@@ -1,6 +1,6 @@
 """Where each site's value goes on one recorded path, found by replaying with it redrawn. No call is made.
 
-Sites are redrawn in groups, and only a group that changes something is split, so most sites cost no replay of their own.
+Sites are redrawn in groups, and only a group that changes something is split. Most sites need no replay of their own.
 """
 
 import os
@@ -103,8 +103,9 @@ class Follower:
         if effect.reaches != "nothing":
             where = f"the request at '{effect.request}'" if effect.request else "how the run ends"
             raise ReplayMismatch(
-                f"{self._tape.path} does not replay on this agent: {where} differs although no site was redrawn. Use the "
-                "code that it was recorded with. If you did, something goes round the door; find it with `arcops lint`."
+                f"{self._tape.path} does not replay on this agent: {where} differs although no site was redrawn. "
+                "Use the code that it was recorded with. If you did, something goes round the door; find it with "
+                "`arcops lint`."
             )
 
     def follow(self, sites: Mapping[str, Draw]) -> dict[str, Effect]:
@@ -160,10 +161,10 @@ def _verdict(sites: list[SiteReach]) -> str:
         )
     worst = in_prompts[0]
     verb = "reaches" if len(in_prompts) == 1 else "reach"
-    said = f"On the recorded path, {len(in_prompts):,} of {counted(len(own), 'site')} {verb} a prompt, so it differs from run to run."
+    said = f"On the recorded path, {len(in_prompts):,} of {counted(len(own), 'site')} {verb} a prompt."
     if worst.cache_loss >= _COSTLY_LOSS:
         said += (
-            f" '{worst.site}' ({worst.at}) comes before {worst.cache_loss:.0%} of a prompt, which a provider's prefix cache "
-            "then cannot reuse. Make it the same in every run, or move it to the end."
+            f" '{worst.site}' ({worst.at}) comes before {worst.cache_loss:.0%} of a prompt, which a provider's prefix "
+            "cache then cannot reuse. Make it the same in every run, or move it to the end."
         )
     return said

@@ -41,7 +41,7 @@ _ID_LENGTH_MIN = 8  # A shorter id could be anything, unless it is a whole JSON 
 
 
 class Effect(NamedTuple):
-    """`only_the_path` says that calls were added or left out, and none changed. `redrawn` are the sites whose values did."""
+    """`only_the_path`: calls were added or left out, and none changed. `redrawn`: the sites that got other values."""
 
     reaches: Reaches = "nothing"
     cache_loss: float = 0.0

@@ -121,7 +121,7 @@ class WhyResult(Result):
 
 @dataclass(frozen=True)
 class PlanResult(Result):
-    """What an `experiment` is expected to use, judged from one run. `calls_max` is what it would if nothing were shared.
+    """What an `experiment` is expected to use, judged from one run. `calls_max` is with no answer shared.
 
     `smallest_gain` is the change in agreement, or in score, that it would show four times in five.
     """

@@ -263,7 +263,7 @@ class Search:
     def note_unexplained(self, position: int) -> None:
         if not any(gap.kind == "leak_check" for gap in self.gaps):
             cause = f"a run of input {position} did something else when it was replayed on its own draws"
-            remedy = "Either entropy goes round the door, which `arcops lint` finds, or state outlives a run, which `arcops ladder` finds."
+            remedy = "`arcops lint` finds entropy that goes round the door, and `arcops ladder` state that is kept."
             self.gaps.append(NotMeasured("leak_check", "a cause outside the door", cause, remedy))
 
     def _open_cases(self) -> None:

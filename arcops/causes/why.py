@@ -70,7 +70,7 @@ def why(
     """Find the sites that make `agent` decide differently on the same input, in at most `max_calls` model calls.
 
     `agent` is a plain `run(input)` or an `agent(door, input)`. The other arguments are the flags of `arcops why`. The
-    agent's side effects happen in every run unless they are stubbed. The same call resumes a search that was interrupted.
+    agent's side effects happen in every run unless they are stubbed. The same call resumes an interrupted search.
     """
     target = target_by_signature(spec_of(agent), (include,) if isinstance(include, str) else tuple(include))
     brief = brief_for(target, load_inputs(inputs), max_calls, seed, stub_writes, dict(stubs or {}), decision)

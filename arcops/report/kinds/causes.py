@@ -158,8 +158,8 @@ def describe_reach(result: ReachResult) -> Blocks:
         for site in in_prompts
         if site.a is not None and site.b is not None
     ]
-    lead = "A site is a place in the code that draws a value. Each was given other values in replays, to see what then changes."
-    guide = "Cache loss is the share of a prompt that comes after the value, and that a provider's prefix cache cannot reuse."
+    lead = "A site is a place in the code that draws a value. Each got other values in replays, to see what changes."
+    guide = "Cache loss is the share of a prompt after the value, which a provider's prefix cache cannot reuse."
     table = Table(
         ("site", "source", "place", "reaches", "cache loss"), rows, words=(0, 1, 2, 3), brief=2 * _SITES_BRIEF
     )
