@@ -19,6 +19,7 @@ from arcops.runner.worker import RunLost
 from arcops.stats.wording import counted
 from arcops.tape.format import DECISION, Draw, Tape
 from arcops.tape.reader import read_tape
+from arcops.traces.equality import seen
 from arcops.traces.trace import trace_of
 from arcops.wire.recorded import is_model_call
 from arcops.wire.shapes import Json
@@ -72,7 +73,7 @@ def sites_on(tape: Tape) -> dict[str, Draw]:
 class Follower:
     def __init__(self, tape: Tape, replay: Replay, advance: Callable[[int], None] = lambda _: None) -> None:
         self._tape, self._replay, self._advance = tape, replay, advance
-        self._compares_output = True
+        self._output: str | None = seen(trace_of(tape).output or "")  # None where it cannot be compared.
         self._redrawn: set[str] = set()
         self.replays = 0
         self.gaps: list[NotMeasured] = []
@@ -81,7 +82,7 @@ class Follower:
         self.replays += 1
         order = {"tape": os.path.abspath(self._tape.path), "sites": list(sites), "variation": variation}
         try:
-            effect = Effect(**self._replay(order | {"output": self._compares_output}))
+            effect = Effect(**self._replay(order | {"output": self._output}))
         except RunLost:
             return Effect("output", only_the_path=True, redrawn=sites)
         self._redrawn.update(effect.redrawn)
@@ -89,17 +90,21 @@ class Follower:
 
     def check_replays(self) -> None:
         """With nothing redrawn, nothing may change, or every site would seem to be the reason."""
-        if (
-            (effect := self.effect_of(())).reaches == "output"
-            and "command" in self._tape.header
-            and not effect.only_the_path
-        ):
-            self._compares_output = False
+        effect = self.effect_of(())
+        only_output = effect.reaches == "output" and effect.a == self._output and not effect.only_the_path
+        if only_output and not self._output:  # A tape from `recording` holds no output, so this replay's stands in.
+            self._output = effect.b
+            effect = self.effect_of(())
+        elif only_output and "command" in self._tape.header:
+            self._output = None
             cause = "the program prints something that no draw explains"
             self.gaps.append(
                 NotMeasured("incomparable", "what reaches the output", cause, "Find it with `arcops lint`.")
             )
             effect = self.effect_of(())
+        unseen = [gap.sentence for gap in trace_of(self._tape).not_measured if gap.kind == "connection"]
+        if effect.reaches != "nothing" and unseen:
+            raise ReplayMismatch(f"{self._tape.path} does not hold the whole run, so it does not replay. {unseen[0]}")
         if effect.reaches != "nothing":
             where = f"the request at '{effect.request}'" if effect.request else "how the run ends"
             raise ReplayMismatch(

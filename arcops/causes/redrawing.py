@@ -89,12 +89,11 @@ class Redrawn(Experiment):
         ]
         if run.tape.end is None or made[1] < made[0]:
             return Effect("output", only_the_path=True)
+        expected = self.order["output"]
+        outputs = ("", "") if expected is None else (expected, seen(now.output or ""))
         shown = [
-            [
-                *(seen(step.key) for step in each.steps),
-                each.error or (seen(each.output or "") if self.order["output"] else ""),
-            ]
-            for each in (before, now)
+            [*(seen(step.key) for step in each.steps), each.error or output]
+            for each, output in zip((before, now), outputs, strict=True)
         ]
         differing = next(((a, b) for a, b in itertools.zip_longest(*shown) if a != b), None)
         return Effect() if differing is None else Effect("output", a=differing[0], b=differing[1])

@@ -69,6 +69,11 @@ class Stage:
     def rounds(self) -> int:
         return min(map(len, self.runs.values()), default=0)
 
+    def repeats_due(self, position: int, rounds: int) -> list[int]:
+        """An outage may have left a gap among those that were made."""
+        made = {run.repeat for run in self.runs.get(position, ())}
+        return [repeat for repeat in range(rounds) if repeat not in made][: max(0, rounds - len(made))]
+
 
 class _Stopped(Exception):
     """The search cannot go on. What it has found stands."""
@@ -136,11 +141,7 @@ class Search:
 
     def _run(self, stage: Stage, inputs: Iterable[int], rounds: int) -> bool:
         """Bring each of `inputs` up to `rounds` runs."""
-        jobs = [
-            self._whole_run(stage, each, repeat)
-            for each in inputs
-            for repeat in range(len(stage.runs.get(each, ())), rounds)
-        ]
+        jobs = [self._whole_run(stage, each, repeat) for each in inputs for repeat in stage.repeats_due(each, rounds)]
         for job, report in self._reports(jobs):
             if report is None:
                 continue

@@ -13,8 +13,8 @@ from arcops.causes.case import Case, Finding
 from arcops.causes.evidence import Evidence
 from arcops.causes.fixes import fix_for
 from arcops.causes.results import Cause, Judged, WhyResult
-from arcops.causes.search import SEEDS_A_ROUND, Brief, Search, Stage
 from arcops.causes.runs import request_in, site_of
+from arcops.causes.search import SEEDS_A_ROUND, Brief, Search, Stage
 from arcops.conditions import Conditions, current_conditions
 from arcops.debug.mixture import HASH_SEED
 from arcops.debug.readable import conditions_of, listed, value_of
@@ -174,7 +174,11 @@ def _agreement(search: Search, stage: Stage, inputs: Container[int] | None = Non
     over = OverInputs()
     for position, runs in stage.runs.items():
         if inputs is None or position in inputs:
-            over.add(agreement_of({run.repeat + position % search.seeds_a_round(stage): run.trace.result("decisions") for run in runs}))
+            over.add(
+                agreement_of(
+                    {run.repeat + position % search.seeds_a_round(stage): run.trace.result("decisions") for run in runs}
+                )
+            )
     closed = {finding.site for finding in stage.closed}
     sets_matter = any(
         search.sites[each.site].source == "order"

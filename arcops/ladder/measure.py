@@ -59,7 +59,7 @@ def measure(plan: Plan, folder: Folder, command: str, stopped: Stop) -> LadderRe
         advice=(),
         notes=(),
         verdict="",
-        not_measured=(*unseen, *unchecked, *measurement.left_open()),
+        not_measured=(*unseen, *unchecked, *measurement.closing_gaps()),
         leak_check="failed" if checks.leaks else "not measured" if unchecked or could_hide_a_leak else "passed",
         calls=usage.calls,
         tokens=usage.tokens,
@@ -163,7 +163,7 @@ class _Measurement:
             )
             yield NotMeasured("decision", "what the agent decided", cause, remedy)
 
-    def left_open(self) -> Iterator[NotMeasured]:
+    def closing_gaps(self) -> Iterator[NotMeasured]:
         """Where replies are reused as well, a refusal changes no figure."""
         for number, tally in self.tallies.items():
             if tally.refused and "serving" not in self._plan.variants[number].closed:

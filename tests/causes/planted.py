@@ -9,13 +9,7 @@ from typing import NamedTuple
 from tests.support.mock_endpoint import Raw
 from tests.support.service import Call, sampling_of
 
-SITES = {
-    "today": "desk.today.now",
-    "session": "desk.session.uuid4",
-    "tone": "desk.tone.choice",
-    "tools": "desk.tools.set",
-    "stock": "stock",
-}
+SITES = {"desk.today.now": "today", "desk.session.uuid4": "session", "desk.tone.choice": "tone", "desk.tools.set": "tools"}
 
 
 class Plant(NamedTuple):
@@ -62,8 +56,8 @@ def why(user, *flags, target="desk.py:run"):
 
 def named(result):
     """The parts that were named, without the model's own variation."""
-    sites = [cause["site"] for cause in result["causes"] if cause["source"] not in ("sampling", "serving")]
-    return sorted(next((part for part, name in SITES.items() if name in site), site) for site in sites)
+    causes = [cause for cause in result["causes"] if cause["source"] not in ("sampling", "serving")]
+    return sorted(SITES.get(cause["site"]) or str(cause["request"]).removeprefix("GET /") for cause in causes)
 
 
 def calls_to(service):

@@ -109,7 +109,7 @@ try: socket.create_connection((host, int(port))).close()
 except OSError: pass
 """
     done = reach(user, body, "--fail-if=prompt")
-    assert done.status == 1 and done.json["not_measured"][0]["kind"] == "connection"
+    assert done.status == 1 and "does not hold the whole run" in done.err
 
 
 def test_a_tools_reply_is_followed_and_fails_no_gate(user, service):
@@ -122,15 +122,20 @@ def test_a_tools_reply_is_followed_and_fails_no_gate(user, service):
 
 
 def many_sites(door):
-    values = [door.random(f"site{number}") for number in range(200)]
-    return door.call("tool", lambda *_: None, values[17], values[140])
+    values = [door.rng(f"site{number}").random() for number in range(200)]
+    door.call("tool", lambda *_: None, values[17])
+    return values[140]
 
 
 def test_two_hundred_sites_take_few_replays(tmp_path):
     with arcops.recording(tmp_path / "run.tape") as door:
         many_sites(door)
     result = arcops.reach(tmp_path / "run.tape", many_sites)
-    assert [site.site for site in result.sites if site.reaches != "nothing"] == ["site17", "site140"]
+    assert [(site.site, site.reaches) for site in result.sites[:3]] == [
+        ("site17", "tool"),
+        ("site140", "output"),
+        ("site0", "nothing"),
+    ]
     assert len(result.sites) == 200 and result.replays <= 40
 
 

@@ -45,7 +45,7 @@ def test_of_two_tools_on_one_host_the_one_that_decides_is_named(user, service):
 )
 def test_two_causes_are_both_found(plants, user, service):
     plant(user, service, *plants, tickets=2)
-    assert named(why(user, "--max-calls", 220).json) == ["session", "tone"]
+    assert named(why(user, "--max-calls", 160).json) == ["session", "tone"]
 
 
 def test_the_models_own_coin_is_named_with_its_step(user, service):
@@ -86,8 +86,8 @@ def test_a_value_that_goes_round_the_door_is_not_put_on_a_site_or_the_model(user
 def test_a_door_agent_with_no_model_is_told_by_its_signature(user):
     user.write("""
         def agent(door, task):
-            door.random("idle")
-            door.decide("route", door.choice("queue", ["fast", "slow"]))
+            door.now("idle")
+            door.decide("route", door.rng("queue").choice(["fast", "slow"]))
     """)
     user.write("a", "inputs.txt")
     result = why(user, target="agent.py:agent").json
@@ -97,7 +97,7 @@ def test_a_door_agent_with_no_model_is_told_by_its_signature(user):
 
 def test_an_outage_stops_the_search_and_the_same_command_resumes(user, service):
     plant(user, service, Plant(("tone",)), steps=1, tickets=2)
-    service.rule = lambda _: failure(503, "Down") if calls_to(service) > 12 else None
+    service.rule = lambda request: failure(503, "Down") if calls_to(service) > 12 and "chat" in request.path else None
     assert "failed_calls" in [gap["kind"] for gap in why(user, "--max-calls", 70).json["not_measured"]]
     service.rule = lambda _: None
     result = why(user, "--max-calls", 70).json
