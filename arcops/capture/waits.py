@@ -9,7 +9,7 @@ from typing import Any
 from arcops.capture import gaps
 from arcops.capture.orders import OrderedSet, in_start_order, is_work
 from arcops.capture.place import Place, StandIn, stands_in
-from arcops.entropy import calls, scopes
+from arcops.entropy import calls, scopes, system
 from arcops.entropy.door import door_for
 from arcops.entropy.question import Question
 from arcops.errors import ReplayMismatch
@@ -41,9 +41,8 @@ def _started(place: Place, work: list[Any]) -> list[Any]:
     if len(waiting) < 2:
         return [asyncio.ensure_future(item) for item in work]
     question = place._replace(site=f"{place.site}.start").ask("arrival", {"of": len(waiting)})
-    positions = {work[at]: at for at in waiting}
-    # arcops: ignore[set-order] -- this native order is the draw that goes on the tape
-    order = waiting if question.closed else [positions[item] for item in set(work) if item in positions]
+    # The set's order hangs on addresses, which every new process repeats and a long-lived one does not.
+    order = waiting if question.closed else system.fresh_rng().sample(waiting, len(waiting))
     own_scopes = {at: question.within.spawn(place.leaf) for at in waiting}
     tasks = list(work)
     for at in dict.fromkeys([*filter(own_scopes.__contains__, place.session.draw(question, lambda: order)), *waiting]):

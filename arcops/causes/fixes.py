@@ -24,6 +24,7 @@ _ADVICE = {
     "sampling": "Send temperature 0 if the model takes it, or say in the prompt which of the two decisions is right.",
     "serving": "The request already has temperature 0. Say in the prompt which of the two decisions is right.",
 }
+_FOR_A_CALL_ID = "The server draws the ids of tool calls. Do not sort or choose by them: keep the calls in their order."
 _FOR_A_HASH_SEED = "A library iterates a set. Capture it with --include to find the line, or set PYTHONHASHSEED."
 
 
@@ -36,6 +37,8 @@ class Fix(NamedTuple):
 def fix_for(site: str, source: str, draw: Draw | None, target: Target) -> Fix:
     if site == HASH_SEED or draw is None:
         return Fix("", _FOR_A_HASH_SEED if site == HASH_SEED else _ADVICE[source])
+    if draw.notes.call_id:
+        return Fix("", _FOR_A_CALL_ID)
     name, _, number = draw.at.rpartition(":")
     folders = (Path.cwd(), Path(target.spec.rpartition(":")[0]).parent, *map(Path, sys.path))
     file = next((folder / name for folder in folders if name and (folder / name).is_file()), None)

@@ -38,6 +38,8 @@ from arcops.wire.shapes import Json
 _PILOT_SHARE = 1 / 3
 _RESERVE_SHARE = 0.3  # For the runs that measure the gain, once there is a cause.
 _ROUNDS_MAX = 16
+_ROUNDS_SEARCHING_MAX = 64  # While calls are left and no cause is known, a rare flip may still show.
+_PROMISE_UNTRIED_MAX, _PROMISE_URGENT = 1.9, 4.0
 SEEDS_A_ROUND = 4
 _CASES_AN_INPUT = 4
 _CASES_MAX = 60
@@ -90,7 +92,7 @@ class Search:
         self._failures, self._outage, self._is_spent = 0, "", False
         self.stages = [Stage()]
         self.cases: list[Case] = []
-        self.findings: list[Finding] = []
+        self.findings: list[Finding] = []  # Those that can be closed, which the wording of an answer cannot.
         self.sites: dict[str, Draw] = {}
         self.reach: dict[str, Effect] = {}
         self.gaps: list[NotMeasured] = []
@@ -137,7 +139,8 @@ class Search:
             return self._run(stage, due[: min(affordable // 2, max(4, len(inputs)))], 2)
         stage = first if first.rounds < stage.rounds else stage
         behind = [each for each, runs in stage.runs.items() if len(runs) == stage.rounds]
-        return stage.rounds < _ROUNDS_MAX and self._run(stage, behind[:affordable], stage.rounds + 1)
+        most = _ROUNDS_SEARCHING_MAX if self._run_cost and not self.findings else _ROUNDS_MAX
+        return stage.rounds < most and self._run(stage, behind[:affordable], stage.rounds + 1)
 
     def _run(self, stage: Stage, inputs: Iterable[int], rounds: int) -> bool:
         """Bring each of `inputs` up to `rounds` runs."""
@@ -169,7 +172,7 @@ class Search:
             "tape": str(self._work / "tapes" / f"{name}-run{repeat}.tape"),
         } | ({"expected": value["expected"]} if has_expected(value) else {})
         # Each stage has fresh hash seeds, so that a gain is not measured on the orders that suggested it.
-        first = self.stages.index(stage) * (_ROUNDS_MAX + SEEDS_A_ROUND)
+        first = self.stages.index(stage) * (_ROUNDS_SEARCHING_MAX + SEEDS_A_ROUND)
         number = first + repeat + position % self.seeds_a_round(stage)
         seed = hash_seed_of(brief.seed, 0 if HASH_SEED in closed else number)
         return Job(WholeRun, self._order(order), (task_of(value),), seed, name if reuses else None, (position, repeat))
@@ -286,40 +289,43 @@ class Search:
     def _work_on_a_case(self) -> bool:
         """Whether any was worth it. Flips of one kind on several inputs come first, and one of them stands for all."""
         self._open_cases()
-        unclosed = self.findings[len(self.stages[-1].closed) :]
-        reserve = (
-            min(2 * len(self.stages[0].runs) * self._run_cost, _RESERVE_SHARE * self._brief.max_calls)
-            if unclosed
-            else 0
-        )
-        explained, kinds = {each.case.signature for each in unclosed}, Counter(case.signature for case in self.cases)
+        kinds = Counter(case.signature for case in self.cases)
 
         def promise(case: Case) -> float:
             if case.samples:
                 return case.promise
-            return 0 if case.signature in explained else min(1.9, 0.5 + 0.4 * kinds[case.signature])
+            return 0 if self._may_be_explained(case) else min(_PROMISE_UNTRIED_MAX, 0.5 + 0.4 * kinds[case.signature])
 
         case = max((case for case in self.cases if case.is_open), key=promise, default=None)
-        if (
-            case is None
-            or promise(case) < PROMISE_MIN
-            or (self._run_cost and self._left <= (reserve if promise(case) < 4 else 0))
-        ):
+        if case is None or promise(case) < PROMISE_MIN:
+            return False
+        if self._run_cost and self._left <= (self._reserve() if promise(case) < _PROMISE_URGENT else 0):
             return False
         if not case.samples:
             case.triage(self._sample, self.cleared, 1 + max(each.number for each in self.cases))
             if case.is_unexplained:
                 self.note_unexplained(case.a.input)
             return True
-        known = len(case.found)
-        case.advance(self._sample, _SAMPLES_AT_ONCE, self._confirmations, {each.suspect for each in self.findings})
-        for finding in case.found[known:]:
+        known, named = len(case.found), {each.suspect for other in self.cases for each in other.found}
+        case.advance(self._sample, _SAMPLES_AT_ONCE, self._confirmations, named)
+        for finding in (each for each in case.found[known:] if not each.is_an_answer):
             self.findings.append(finding)
-            if finding.draws[0] is not None and not finding.is_an_answer:
+            if finding.draws[0] is not None:
                 self.sites.setdefault(finding.site, finding.draws[0])
         for other in self.cases if case.found[known:] else ():
             other.is_open &= other is case or other.signature != case.signature
         return True
+
+    def _may_be_explained(self, case: Case) -> bool:
+        """If so it is left, since the runs with the causes closed will show whether that flip remains."""
+        return any(each.case.step == case.step and each.suspect in case.differing for each in self.findings)
+
+    def _reserve(self) -> float:
+        """The calls that are still owed to the runs that measure the gain."""
+        stage = self.stages[-1]
+        made = sum(map(len, stage.runs.values())) if len(stage.closed) == len(self.findings) else 0
+        share = min(_RESERVE_SHARE * self._brief.max_calls, _ROUNDS_MAX * len(self.stages[0].runs) * self._run_cost)
+        return max(0.0, share - made * self._run_cost) if self.findings else 0.0
 
     def _sample(self, case: Case, mixtures: Sequence[frozenset[str]]) -> list[Sample]:
         task = (task_of(self._brief.inputs[case.a.input]),)

@@ -134,7 +134,7 @@ def _result(brief: Brief, search: Search, folder: Folder, command: str) -> WhyRe
     runs = [run for stage in search.stages for each in stage.runs.values() for run in each]
     measured = [stage for stage in search.stages[1:] if _agreement(search, stage).n]
     last = measured[-1] if measured else first
-    causes = [_cause(brief, search, finding) for finding in search.findings if not finding.is_an_answer]
+    causes = [_cause(brief, search, finding) for finding in search.findings]
     left = _agreement(search, last) if len(last.closed) == len(search.findings) else None
     causes += _the_model(brief, search, left)
     for case in {finding.case: None for finding in search.findings}:
@@ -208,7 +208,7 @@ def _cause(brief: Brief, search: Search, finding: Finding) -> Cause:
         values=(value_of(a), value_of(b)) if a and b else (case.a.hash_seed, case.b.hash_seed),
         rates=(finding.evidence.rate(False), finding.evidence.rate(True)),
         diff=fix.diff,
-        acts_with=tuple(other.site for other in case.found if other.site != site),
+        acts_with=tuple(other.site for other in case.found if other.site != site and not other.is_an_answer),
         closed_with=tuple(other.site for other in beside if other.site != site),
         request=request_in(finding.suspect),
     )
@@ -219,7 +219,7 @@ def _the_model(brief: Brief, search: Search, agreement: Estimate | None) -> list
 
     `agreement` is with every other cause closed.
     """
-    by_wording = [finding.case for finding in search.findings if finding.is_an_answer]
+    by_wording = [case for case in search.cases if any(finding.is_an_answer for finding in case.found)]
     cases = [case for case in search.cases if case.calls[0] and (case.answers_two_ways() or case in by_wording)]
     if not cases:
         return []

@@ -9,7 +9,12 @@ from typing import NamedTuple
 from tests.support.mock_endpoint import Raw
 from tests.support.service import Call, sampling_of
 
-SITES = {"desk.today.now": "today", "desk.session.uuid4": "session", "desk.tone.choice": "tone", "desk.tools.set": "tools"}
+SITES = {
+    "desk.today.now": "today",
+    "desk.session.uuid4": "session",
+    "desk.tone.choice": "tone",
+    "desk.tools.set": "tools",
+}
 
 
 class Plant(NamedTuple):

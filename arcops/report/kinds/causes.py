@@ -57,7 +57,7 @@ def describe_why(result: WhyResult) -> Blocks:
         _judged(
             "Cleared",
             result.cleared,
-            "A site is a place in the code that draws a value, such as the time. These are no cause.",
+            "A site is a place in the code that draws a value, such as the time. These showed no effect, for the reason given.",
         ),
         _judged(
             "Undecided",
@@ -91,7 +91,13 @@ def _cause(result: WhyResult, cause: Cause) -> Card:
             else brief_code(said(value), 60)
         )
         facts.append(
-            ("with", (given, f", the second in {round(rate.estimate * rate.n):,} of {counted(rate.n, 'fresh sample')}"))
+            (
+                "with",
+                (
+                    given,
+                    f": the second decision in {round(rate.estimate * rate.n):,} of {counted(rate.n, 'fresh sample')}",
+                ),
+            )
         )
     facts.append(("change", Prose(cause.fix)))
     beside = f", with {joined(cause.closed_with)} changed too" if cause.closed_with else ""
@@ -175,7 +181,7 @@ def describe_reach(result: ReachResult) -> Blocks:
 def describe_plan(result: PlanResult) -> Blocks:
     money = result.usage.money
     return (
-        Headline(f"Plan for this {result.experiment}", f"About {counted(result.calls, 'model call')}"),
+        Headline(f"Plan for arcops {result.experiment}", f"About {counted(result.calls, 'model call')}"),
         Figures(
             [
                 Figure("runs", result.runs),
