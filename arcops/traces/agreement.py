@@ -107,7 +107,7 @@ class OverInputs:
         below, above = unseen * (1 + mean) * (mean <= 0), unseen * (1 - mean) * (mean >= 0)
         return Estimate(mean, max(-1.0, mean - max(half, below)), min(1.0, mean + max(half, above)), count)
 
-    def estimate(self, *, shares_hash_seeds: bool = False, seeds_a_repeat: int = 1) -> Estimate:
+    def estimate(self, *, shares_hash_seeds: bool = False) -> Estimate:
         """For other inputs like these. With no input to go on, the interval is the whole range and `n` is 0."""
         if not self.values:
             return Estimate(0.0, self._low, 1.0)
@@ -125,7 +125,7 @@ class OverInputs:
             low, high = min(low, mean * (1 - unseen)), max(high, mean + unseen * (1 - mean))
         return replace(figure, low=low, high=high)
 
-    def p(self, *, shares_hash_seeds: bool = False, seeds_a_repeat: int = 1) -> float:
+    def p(self, *, shares_hash_seeds: bool = False) -> float:
         """The chance of a gain this far from zero if there were none, from two tests that share the error rate.
 
         One asks whether inputs lean one way, which five inputs can never show. The other asks whether these inputs'
