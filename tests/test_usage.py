@@ -237,16 +237,6 @@ def test_a_bad_price_is_refused_before_any_call(endpoint, client):
     assert endpoint.requests == []
 
 
-def test_every_match_of_a_pattern_counts_in_scan_and_probe(endpoint, client):
-    recorded = [ONE_STEP[0], {"role": "assistant", "content": "DO: look. DO: ship"}]
-    turns = itertools.cycle(["DO: look, then DO: ship", "DO: pay. DO: ship"])
-    endpoint.script = lambda body: next(turns)
-    [step] = arcops.scan(client, recorded, samples=4, decision=r"DO: (\w+)").steps
-    assert (step.recorded, step.flips) == (["look", "ship"], 2)
-    assert arcops.probe(client, ["mug"], decision=r"DO: (\w+)").prompts[0].decisions == 2
-    assert arcops.probe(client, ["mug"], decision=r"(?s).*DO: (\w+)").prompts[0].decisions == 1
-
-
 @pytest.mark.parametrize("kind", ["repeat", "evaluate", "scan", "probe", "learn", "blame", "fork"])
 def test_a_result_stored_without_its_cost_shows_none(kind):
     stored = json.loads((Path(__file__).parent / "fixtures" / "results" / f"{kind}-v1.json").read_bytes())

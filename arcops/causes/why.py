@@ -20,7 +20,7 @@ from arcops.debug.mixture import HASH_SEED
 from arcops.debug.readable import conditions_of, listed, value_of
 from arcops.errors import ArcopsError
 from arcops.progress import Progress
-from arcops.results import NotMeasured, priced
+from arcops.results import NotMeasured, check_price, priced
 from arcops.runner.bill import Bill
 from arcops.runner.folder import Folder, folder_for
 from arcops.runner.jobs import Runner, cores
@@ -74,6 +74,7 @@ def why(
     """
     target = target_by_signature(spec_of(agent), (include,) if isinstance(include, str) else tuple(include))
     brief = brief_for(target, load_inputs(inputs), max_calls, seed, stub_writes, dict(stubs or {}), decision)
+    check_price(price)
     command = shlex.join(["arcops.why", target.spec])
     return priced(
         carry_out(brief, command, jobs=jobs, timeout_s=timeout_s, out=out, fresh=fresh, overwrite=overwrite), price

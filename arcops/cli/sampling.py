@@ -80,7 +80,7 @@ def _probe_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--decision",
         metavar="REGEX",
-        help="its matches are a reply's decision (default: tool calls, JSON or the text)",
+        help="its last match is a reply's decision (default: tool calls, JSON or the text)",
     )
     add("--log", type=options.output_file, metavar="FILE", help="append this round, for `arcops drift`")
     add("--max-calls", type=options.at_least(1), metavar="N", help="send nothing if the probe needs more requests")
@@ -158,7 +158,7 @@ def _scan_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--system", metavar="FILE", help="the system prompt, for messages saved without it")
     add("--tools", metavar="FILE", help="the tools' definitions as a JSON list (default: inferred from the calls)")
-    add("--decision", metavar="REGEX", help="its matches are a text's decision (default: the JSON or the whole text)")
+    add("--decision", metavar="REGEX", help="its last match is a text's decision (default: the JSON or the whole text)")
     add("--ignore-text", action="store_true", help="count all replies in words as one action")
     add_endpoint_options(parser)
 

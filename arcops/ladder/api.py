@@ -16,7 +16,7 @@ from arcops.ladder.plan import Effort, Plan, plan_variants, with_one_alone
 from arcops.ladder.result import LadderResult
 from arcops.ladder.schedule import Schedule, run_on
 from arcops.progress import Progress
-from arcops.results import priced
+from arcops.results import check_price, priced
 from arcops.runner.folder import Folder, folder_for
 from arcops.runner.jobs import cores
 from arcops.runner.targets import Function, Inputs, Target, load_inputs, spec_of
@@ -65,6 +65,7 @@ def run_ladder(
     )
     command = shlex.join(["arcops.run_ladder", target.spec])
     effort = effort_for(plan, jobs, timeout_s, max_calls, executor)
+    check_price(price)
     return priced(carry_out(plan, effort, executor, command=command, out=out, fresh=fresh, overwrite=overwrite), price)
 
 

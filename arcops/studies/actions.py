@@ -5,6 +5,7 @@ compared as its output, but a sample has no run round it, so its words have to s
 """
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -22,7 +23,7 @@ ANY_TEXT = "(a reply in words)"
 
 @dataclass(frozen=True)
 class ActionReader:
-    """`decision` is a pattern whose matches in a text are its action. With `ignore_text`, other prose is alike."""
+    """`decision` is a pattern whose last match in a text is its action. With `ignore_text`, other prose is alike."""
 
     decision: str | None = None
     ignore_text: bool = False
@@ -34,8 +35,8 @@ class ActionReader:
         """Without `runs_code`, a block of code is part of an answer and not a call."""
         action = reply.action
         if not reply.tool_calls and reply.refusal is None:
-            if self.decision and (pattern := decision_pattern(self.decision)) and pattern.search(reply.text):
-                return action_in(reply, pattern)
+            if self.decision and (matches := re.findall(self.decision, reply.text)):
+                return list(matches[-1]) if isinstance(matches[-1], tuple) else matches[-1]
             if not calls_in(action):
                 action = action_in(reply, runs_code=runs_code) or action
         if isinstance(action, str):

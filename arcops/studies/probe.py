@@ -52,8 +52,8 @@ def probe(
     """Send each prompt `repeats` times one at a time, then as often again `jobs` at a time (unless `jobs` is 1).
 
     `prompts` is a file, a tape, or a list of texts, conversations or requests. The temperature is 0 unless the client
-    or the request sets it, or the request asks for thinking. `decision` is a regular expression whose matches in a
-    reply are its decision. `log` is a file to append the result to, for `drift`. Nothing is sent if that would take
+    or the request sets it, or the request asks for thinking. `decision` is a regular expression whose last match in a
+    reply is its decision. `log` is a file to append the result to, for `drift`. Nothing is sent if that would take
     more than `max_calls` requests. `price` is as for `scan`.
     """
     check_price(price)

@@ -147,7 +147,7 @@ def scan(
     `trajectory` is a tape, a JSON file, a list of messages or a tau-bench row. `where` picks one of several rows, and
     `system` and `tools` supply what it lacks. `steps` names the only steps to scan. Up to `extra_calls` more samples
     are shared among the doubtful steps. `band` is the margin, in nats, up to which a step is narrow. `decision` is a
-    regular expression whose matches in a text are its action; with `ignore_text`, other replies in words are alike.
+    regular expression whose last match in a text is its action; with `ignore_text`, other replies in words are alike.
     Samples are added to the file `out` as they arrive, and the same call takes only those that it lacks.
     `price` is that of a million tokens read and written, and adds the money to the result's `usage`.
     """
