@@ -3,7 +3,7 @@
     python -m tests.benchmarks.why [CASES] [ROW ...]
 
 The desk has 8 tickets, and the cause acts on half of them at one step. Every step slips one time in fifty, and the
-replies of two tools differ in every run. The ladder is right if it stars the cause's source and no other of the agent's.
+replies of two tools differ in every run. The ladder is right if it stars the cause's source and no innocent one.
 """
 
 import sys

@@ -13,7 +13,8 @@ import hashlib, json, os, random, sys, time, urllib.request, uuid
 from datetime import date, datetime
 
 def post(path, body):
-    request = urllib.request.Request(os.environ["URL"] + path, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(os.environ["URL"] + path, json.dumps(body).encode(), headers)
     return json.load(urllib.request.urlopen(request))
 
 def ask(text):

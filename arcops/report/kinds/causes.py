@@ -57,7 +57,7 @@ def describe_why(result: WhyResult) -> Blocks:
         _judged(
             "Cleared",
             result.cleared,
-            "A site is a place in the code that draws a value, such as the time. These showed no effect, for the reason given.",
+            "A site is a place in the code that draws a value, such as the time. These showed no effect.",
         ),
         _judged(
             "Undecided",
@@ -90,15 +90,8 @@ def _cause(result: WhyResult, cause: Cause) -> Card:
             if cause.source == "reply"
             else brief_code(said(value), 60)
         )
-        facts.append(
-            (
-                "with",
-                (
-                    given,
-                    f": the second decision in {round(rate.estimate * rate.n):,} of {counted(rate.n, 'fresh sample')}",
-                ),
-            )
-        )
+        seen = f"{round(rate.estimate * rate.n):,} of {counted(rate.n, 'fresh sample')}"
+        facts.append(("with", (given, f": the second decision in {seen}")))
     facts.append(("change", Prose(cause.fix)))
     beside = f", with {joined(cause.closed_with)} changed too" if cause.closed_with else ""
     gain = ("at most " if cause.is_the_model and cause.gain.n else "", interval(cause.gain, "points"), beside)
