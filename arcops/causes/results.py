@@ -55,9 +55,9 @@ class Cause:
     """A site whose value was shown to choose between two `decisions`, at step number `step` of one `input`.
 
     With the first of its two `values`, the second decision came as often as `rates[0]`, and with the other `rates[1]`.
-    `gain` is in agreement, from fresh runs with this site and those in `closed_with` closed. `acts_with` are sites that
-    decide the same step together with this one. The model's own variation has the source `sampling` or `serving`, no
-    values, and as its gain all the disagreement that is left.
+    `gain` is in agreement, from closing this site and those in `closed_with` once the earlier causes are closed.
+    `acts_with` are sites that decide the same step together with this one. The model's own variation has the source
+    `sampling` or `serving`, no values, and as its gain all the disagreement that is left.
     """
 
     site: str

@@ -93,7 +93,9 @@ def _cause(result: WhyResult, cause: Cause) -> Card:
         seen = f"{round(rate.estimate * rate.n):,} of {counted(rate.n, 'fresh sample')}"
         facts.append(("with", (given, f": the second decision in {seen}")))
     facts.append(("change", Prose(cause.fix)))
-    beside = f", with {joined(cause.closed_with)} changed too" if cause.closed_with else ""
+    earlier = [each.site for each in result.causes[: result.causes.index(cause)] if not each.is_the_model]
+    others = list(dict.fromkeys([*earlier, *cause.closed_with]))
+    beside = f", with {joined(others)} changed too" if others and cause.gain.n else ""
     gain = ("at most " if cause.is_the_model and cause.gain.n else "", interval(cause.gain, "points"), beside)
     return Card(
         "The model itself" if cause.is_the_model else cause.site,
