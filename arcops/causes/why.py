@@ -286,7 +286,7 @@ def _notes(brief: Brief, search: Search) -> Iterator[str]:
             "better or worse."
         )
     if any(draw.source == "clock" and site not in search.cleared for site, draw in search.sites.items()):
-        yield "Clocks were tested at the times of these runs only. What another day would change was not measured."
+        yield "Clocks were tested at the times of these runs only. Another day may change more."
 
 
 def _verdict(result: WhyResult, search: Search) -> Iterator[str]:

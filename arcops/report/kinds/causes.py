@@ -30,6 +30,7 @@ from arcops.report.inline import (
     Text,
     brief_code,
     interval,
+    recount,
     shorten,
 )
 from arcops.report.kinds.common import PROMPTS_NOTE, VALUE_WIDTH
@@ -135,11 +136,9 @@ def _judged(title: str, sites: Sequence[Judged], lead: str) -> Blocks:
 
 def describe_reach(result: ReachResult) -> Blocks:
     in_prompts = [site for site in result.sites if site.reaches == "prompt" and site.fails_a_gate]
-    finding = (
-        f"{counted(len(in_prompts), 'site')} can change a prompt"
-        if in_prompts
-        else "No site was seen to change a prompt"
-    )
+    count = Number(len(in_prompts), "count", recount("sum", [int(site in in_prompts) for site in result.sites]))
+    finding: Text = (count, " site", "s" * (len(in_prompts) > 1), " can change a prompt")
+    finding = finding if in_prompts else "No site was seen to change a prompt"
     rows: list[Sequence[Text]] = [
         (
             Code(site.site),

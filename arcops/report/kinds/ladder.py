@@ -260,9 +260,11 @@ def _chart(result: LadderResult) -> RowChart:
     marks = [*rung_marks(result.rungs), *map(_marks, result.views)]
     groups = ["", *(_layer(*each) for each in pairwise(result.rungs))]
     groups += [f"Other sets, against '{view.against}'" for view in result.views]
+    # The chart's columns do not wrap, so the count of paired runs is left to the table.
+    gains = ["no effect" if isinstance(gain := _gain(result, rung), str) else gain for rung in rungs]
     rows = [
-        Row(_name_and_meaning(rung), drawn, [agreement(rung, with_interval=True), _gain(result, rung)], group)
-        for rung, drawn, group in zip(rungs, marks, groups, strict=True)
+        Row(_name_and_meaning(rung), drawn, [agreement(rung, with_interval=True), gain], group)
+        for rung, drawn, gain, group in zip(rungs, marks, gains, groups, strict=True)
     ]
     return RowChart(agreement_scale(rungs), rows, ["Agreement", "Gain"], rows_max=len(rows))
 
