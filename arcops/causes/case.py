@@ -88,7 +88,7 @@ class Case:
         self.found: list[Finding] = []
         self.is_open, self.is_unexplained = True, False
         self.number = 0  # Among the cases that were screened, from 1.
-        self._screen_number, self._sites_screened = 1, 0
+        self._screen_number, self._all_of_b = 1, frozenset[str]()
         self._coin = system.seeded_rng(seed)
         self._held: frozenset[str] = frozenset()  # At B's value in every sample.
         self._confirming: tuple[str, float, frozenset[str], Evidence] | None = None
@@ -160,7 +160,7 @@ class Case:
             bool(sites) and not self.is_unexplained and set(self.decisions) <= {each.decision for each in self.samples}
         )
         self.screen = {site: Evidence() for site in sorted(sites)} if self.is_open else {}
-        self.number, self._sites_screened = number if self.is_open else 0, len(sites)
+        self.number, self._all_of_b = number if self.is_open else 0, sites
 
     def _asks_as(self, sample: Sample, side: int) -> bool:
         if not (self._recorded[side] and sample.exchanges):
@@ -189,12 +189,19 @@ class Case:
         if best.strength >= _STANDS_OUT and site in known:
             self._go_on_without(site, best)
         elif best.strength >= _STANDS_OUT:
-            share = _share(self.number) * _share(self._screen_number) / self._sites_screened
+            share = _share(self.number) * _share(self._screen_number) / len(self._all_of_b)
             needed = max(_FRESH_MIN, 1 / _ALPHA / max(_share(next(confirmations)), best.strength * share))
             self._confirming = site, needed, self._held | self._helpers(site), Evidence()
         else:
             self.is_open = len(self.samples) < _SCREEN_MAX * (1 + len(self.found))
+            self._ask_again(sample)
         return None
+
+    def _ask_again(self, sample: Sampler) -> None:
+        """A screen seldom sends one request twice, and only that can show that the model varies by itself."""
+        for _ in range(_TRIAGE_TRIES if self.is_spent and self.calls[0] else 0):
+            if not self.answers_two_ways():
+                self._take(sample, [frozenset(), self._all_of_b])
 
     def _helpers(self, site: str) -> frozenset[str]:
         """Where B's decision is rare, it may need other sites at B's value too. Holding those there costs nothing."""
